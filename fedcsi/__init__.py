@@ -1,0 +1,1 @@
+"""Federated online adaptation for massive-MIMO CSI feedback."""

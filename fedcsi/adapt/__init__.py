@@ -1,0 +1,1 @@
+"""Pretraining and the local steps of adaptation."""

@@ -1,0 +1,1 @@
+"""The command line: thin commands whose heavy imports are lazy."""

@@ -1,0 +1,1 @@
+"""CSI to bits and bits to CSI."""

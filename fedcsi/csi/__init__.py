@@ -1,0 +1,1 @@
+"""Axes, transforms and metrics."""

@@ -1,0 +1,1 @@
+"""Generators, CSI files, shards and streams."""

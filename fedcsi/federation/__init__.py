@@ -1,0 +1,1 @@
+"""Rounds, exchanges, aggregation and the UE's store, free of any transport."""

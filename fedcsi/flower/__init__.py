@@ -1,0 +1,1 @@
+"""The ServerApp, the ClientApp and the engines that run them."""

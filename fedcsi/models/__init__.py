@@ -1,0 +1,1 @@
+"""Networks, complex layers and quantisers."""

@@ -1,0 +1,55 @@
+"""Strict settings, and pydantic's errors as one line."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from fedcsi.errors import InputError, unknown
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse unknown keys and non-finite numbers."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+def validate(schema: type[ModelT], values: Any) -> ModelT:
+    """Return `values` as a `schema`, or raise `InputError` naming the first wrong key."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as failure:
+        errors = failure.errors()
+        error = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        raise _unknown_key(schema, error["loc"])
+    problem = error["msg"].removeprefix("Value error, ")
+    if error["type"] != "missing" and not isinstance(error["input"], dict):
+        problem += f" (got {error['input']!r:.60})"
+    raise InputError(f"{key}: {problem}" if key else problem)
+
+
+def _unknown_key(schema: type[BaseModel], location: tuple[int | str, ...]) -> InputError:
+    """Suggest the key with the same name in another section, or else the nearest spelling."""
+    *parents, name = map(str, location)
+    for part in parents:
+        if part in schema.model_fields:
+            schema = next(_models(schema.model_fields[part].annotation), schema)
+    prefix = "".join(f"{part}." for part in parents)
+    known = [prefix + field for field in schema.model_fields]
+    for field, info in schema.model_fields.items():
+        section = info.annotation
+        if section in _models(section) and name in section.model_fields:  # type: ignore[union-attr]
+            return InputError(f"unknown key '{prefix}{name}'; did you mean '{prefix}{field}.{name}'?")
+    return unknown("key", prefix + name, known)
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument)
