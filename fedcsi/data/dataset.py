@@ -1,0 +1,78 @@
+"""A set of CSI samples in memory."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fedcsi.csi.transforms import Csi
+from fedcsi.errors import InputError
+
+#: The optional per-sample arrays of a `CsiSet`.
+EXTRAS = ("labels", "env", "pos", "response", "domain")
+
+#: The columns of `CsiSet.labels` (HybridCVLNet, arXiv 2304.00070, Table II).
+LABELS = ("CDL-A", "CDL-B", "CDL-C", "CDL-D", "CDL-E", "LOS", "NLOS")
+
+
+@dataclass(frozen=True, eq=False)
+class CsiSet:
+    """CSI samples, and whatever else is known about each.
+
+    Attributes:
+        h: complex64 `[sample, delay, angle]`, at any scale.
+        labels: uint8 `[sample, 7]`, ones at the categories of `LABELS` that apply.
+        env: int `[sample]`, the propagation environment.
+        pos: float `[sample, 2 or 3]`, the UE position in m.
+        response: complex64 `[sample, subcarrier, antenna]`, before the cut in delay.
+        domain: int `[sample]`, the index of the source where several are mixed.
+        settings: how the samples were made.
+    """
+
+    h: Csi
+    labels: np.ndarray | None = None
+    env: np.ndarray | None = None
+    pos: np.ndarray | None = None
+    response: Csi | None = None
+    domain: np.ndarray | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.h)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The size of one sample, `(delay, angle)`."""
+        return self.h.shape[1], self.h.shape[2]
+
+    def arrays(self) -> dict[str, Any]:
+        """Return `h` and the extras that are present, by name."""
+        found = {name: getattr(self, name) for name in ("h", *EXTRAS)}
+        return {name: array for name, array in found.items() if array is not None}
+
+    def take(self, indices: np.ndarray | list[int] | slice) -> "CsiSet":
+        """Return the samples that an index array, a mask or a slice selects."""
+        return replace(self, **{name: array[indices] for name, array in self.arrays().items()})
+
+
+def concatenate(sets: Iterable[CsiSet]) -> CsiSet:
+    """Join sets of one shape, keeping the extras and settings that all of them have alike."""
+    parts = list(sets)
+    if not parts:
+        raise InputError("there are no sets of samples to join")
+    shapes = sorted({part.shape for part in parts})
+    if len(shapes) > 1:
+        sizes = " and ".join(f"{delay} x {angle}" for delay, angle in shapes)
+        raise InputError(f"cannot join samples of different sizes (delay x angle): {sizes}")
+    joined: dict[str, Any] = {}
+    for name in parts[0].arrays():
+        arrays = [getattr(part, name) for part in parts]
+        if all(array is not None and array.shape[1:] == arrays[0].shape[1:] for array in arrays):
+            joined[name] = np.concatenate(arrays)
+    settings = {
+        key: value
+        for key, value in parts[0].settings.items()
+        if all(key in part.settings and part.settings[key] == value for part in parts)
+    }
+    return CsiSet(**joined, settings=settings)
