@@ -1,6 +1,8 @@
 """Strict settings, and pydantic's errors as one line."""
 
+import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -31,6 +33,18 @@ def validate(schema: type[ModelT], values: Any) -> ModelT:
     if error["type"] != "missing" and not isinstance(error["input"], dict):
         problem += f" (got {error['input']!r:.60})"
     raise InputError(f"{key}: {problem}" if key else problem)
+
+
+def read_versioned(schema: type[ModelT], path: Path, newest: int) -> ModelT:
+    """Read a JSON file that fedcsi wrote, whose `format_version` is at most `newest`."""
+    try:
+        values = json.loads(path.read_bytes())
+        version = int(values["format_version"])
+        if version <= newest:
+            return validate(schema, values)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged or was not written by fedcsi: {error}") from None
+    raise InputError(f"{path} has format version {version}; upgrade fedcsi, which reads {newest}")
 
 
 def _unknown_key(schema: type[BaseModel], location: tuple[int | str, ...]) -> InputError:

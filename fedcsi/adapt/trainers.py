@@ -1,0 +1,10 @@
+"""The pretraining recipes, named by a training config's `trainer` key.
+
+A trainer is a function `(values, work) -> Model`. It validates `values`, the config's other keys,
+before any work, and may keep a checkpoint to resume from in the folder `work`, which need not exist
+yet. The caller saves the model and then removes `work`.
+"""
+
+TRAINERS = {
+    "neural": "fedcsi.adapt.pretrain:pretrain",
+}

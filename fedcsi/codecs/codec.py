@@ -1,0 +1,54 @@
+"""What every codec offers: CSI to bits, and bits to CSI."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedcsi.arrays import Arrays
+from fedcsi.csi.transforms import Csi
+
+Reports = NDArray[np.uint8]
+Shape = tuple[int, int]
+
+
+def report_bytes(bits: int) -> int:
+    """Return ceil(bits/8), the bytes that hold one report."""
+    return -(-bits // 8)
+
+
+class Codec(ABC):
+    """One UE's encoder and the gNB's decoder.
+
+    A codec is built from a model's `settings`, its `shared` arrays and one UE's `private` arrays.
+    Decoding never depends on the private ones. Callers run `check` before they code anything.
+    """
+
+    default_bits: int = 512
+    #: The budget from which values travel as float32, if the codec has one.
+    unquantised_bits: int | None = None
+    #: The encoder's effort levels, the default first. One decoder reads them all.
+    efforts: tuple[str, ...] = ("default",)
+
+    @abstractmethod
+    def __init__(self, settings: dict[str, Any], shared: Arrays, private: Arrays) -> None: ...
+
+    @abstractmethod
+    def check(self, bits: int, shape: Shape) -> None:
+        """Raise `InputError` unless CSI of this (delay, angle) shape can be coded in `bits`."""
+
+    @abstractmethod
+    def encode(self, h: Csi, bits: int, effort: str = "default") -> Reports:
+        """Code unit-energy `[sample, delay, angle]` as `[sample, ceil(bits/8)]`.
+
+        The high bit comes first, unused bits are zero, and each row depends on its sample alone.
+        """
+
+    @abstractmethod
+    def decode(self, reports: Reports, bits: int, shape: Shape) -> Csi:
+        """Return the finite estimate of h/‖h‖, `[sample, delay, angle]`, for any bit strings."""
+
+    def classify(self, h: Csi) -> np.ndarray | None:
+        """Return `[sample, 7]` predicted CDL labels, or None if the codec has no classifier."""
+        return None

@@ -1,0 +1,137 @@
+"""Models and their folders.
+
+A folder holds `model.json`, `shared.safetensors` (what the gNB has) and, where encoders have
+weights, one `encoder-K.safetensors` for each UE. `model.json` is written last and lists a digest of
+every other file's arrays.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from fedcsi import arrays, files, registry
+from fedcsi.arrays import Arrays
+from fedcsi.codecs.codec import Codec
+from fedcsi.errors import InputError, unknown
+from fedcsi.validation import read_versioned
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+SHIPPED = Path(__file__).parents[1] / "shipped"
+
+FAMILIES = {
+    "neural": "fedcsi.codecs.neural:NeuralCodec",
+}
+
+
+class _Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    family: str
+    description: str
+    method: str
+    ues: int | None
+    settings: dict[str, Any]
+    provenance: dict[str, Any]
+    digests: dict[str, str]
+
+
+def _no_encoder(ue: int) -> Arrays:
+    return {}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A codec family with its settings, its shared arrays and each UE's private ones."""
+
+    name: str
+    family: str
+    description: str
+    #: The method that `adapt` uses unless it is given another.
+    method: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    shared: Arrays = field(default_factory=dict)
+    #: Returns the private arrays of a UE, on demand: a fleet's encoders need not fit in memory.
+    private: Callable[[int], Arrays] = _no_encoder
+    #: The size of the fleet that adapted the model. None: one encoder serves every UE.
+    ues: int | None = None
+    #: How the model was made: config, seed, data fingerprint.
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that decoding depends on."""
+        parts = [self.family, self.settings, arrays.digest(self.shared)]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+    def codec(self, ue: int = 0) -> Codec:
+        """Build the codec of one UE."""
+        if ue < 0 or (self.ues is not None and ue >= self.ues):
+            known = f"UEs 0 to {self.ues - 1}" if self.ues else "UEs from 0"
+            raise InputError(f"there is no UE {ue}: {self.name} has {known}")
+        family = registry.load(FAMILIES, "model family", self.family)
+        return family(self.settings, self.shared, self.private(ue if self.ues else 0))
+
+    def save(self, folder: Path) -> None:
+        """Write the model into `folder`."""
+        digests = {}
+
+        def put(part: str, content: Arrays) -> None:
+            if content:
+                arrays.save(folder / f"{part}.safetensors", content)
+                digests[part] = arrays.digest(content)
+
+        put("shared", self.shared)
+        for ue in range(self.ues or 1):
+            put(f"encoder-{ue}", self.private(ue))
+        described = {k: v for k, v in vars(self).items() if k in _Manifest.model_fields}
+        manifest = _Manifest(**described, digests=digests)
+        files.write(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+
+
+def shipped_names() -> list[str]:
+    """Return the names of the models that come with fedcsi."""
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+
+
+def locate(model: files.StrPath) -> Path:
+    """Return the folder of a shipped name or a path. `./atc` is a path, `atc` a name."""
+    if isinstance(model, str) and model in shipped_names():
+        return SHIPPED / model
+    folder = Path(model)
+    if (folder / MANIFEST).is_file():
+        return folder
+    if inner := sorted(folder.glob(f"models/*/{MANIFEST}")):
+        raise InputError(f"{folder} holds several models; name one, such as {inner[0].parent}")
+    if folder.exists():
+        raise InputError(f"{folder} is not a finished model folder: it has no {MANIFEST}")
+    raise unknown("model name or folder", str(model), shipped_names())
+
+
+def load_model(model: files.StrPath | Model) -> Model:
+    """Open a shipped model by name, or a folder written by `train` or `adapt`."""
+    if isinstance(model, Model):
+        return model
+    folder = locate(model)
+    manifest = read_versioned(_Manifest, folder / MANIFEST, FORMAT_VERSION)
+
+    def get(part: str) -> Arrays:
+        if part not in manifest.digests:
+            return {}
+        path = folder / f"{part}.safetensors"
+        content = arrays.load(path)
+        if arrays.digest(content) != manifest.digests[part]:
+            raise InputError(f"{path} is damaged or belongs to another model")
+        return content
+
+    return Model(
+        **manifest.model_dump(exclude={"format_version", "digests"}),
+        shared=get("shared"),
+        private=lambda ue: get(f"encoder-{ue}"),
+    )

@@ -1,0 +1,151 @@
+"""The settings of a run. `docs/config.md` is their reference."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from fedcsi.validation import Settings
+
+MAX_UES = 100_000
+MAX_SAMPLES = 1_000_000
+
+Share = Annotated[float, Field(ge=0, le=1)]
+UeCount = Annotated[int, Field(ge=1, le=MAX_UES)]
+SampleCount = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+class Source(Settings):
+    """Where samples come from: a scenario with its settings, or a CSI file."""
+
+    scenario: str | None = None
+    settings: dict[str, Any] = {}
+    file: str | None = None
+    test_file: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        """A bare string is a file if it looks like a path, and otherwise a scenario."""
+        if not isinstance(value, str):
+            return value
+        return {"file" if set(value) & set("./\\") else "scenario": value}
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.scenario is None) == (self.file is None):
+            raise ValueError("give either a scenario or a file")
+        if self.scenario and self.test_file:
+            raise ValueError("test_file goes with a file; a scenario makes its own test samples")
+        if self.file and self.settings:
+            raise ValueError("settings go with a scenario, not with a file")
+        return self
+
+
+class Group(Settings):
+    """UEs that share their sources, the way these are dealt, and their payload."""
+
+    data: Annotated[list[Source], OneOrMany, Field(min_length=1)] = [
+        Source(scenario="cost2100-indoor")
+    ]
+    ues: UeCount = 8
+    samples: SampleCount | None = None
+    test_samples: SampleCount | None = None
+    shards: str = "iid"
+    bits: PositiveInt | None = None
+
+
+class Arm(Settings):
+    """One row of the comparison: a method on a model."""
+
+    method: str | None = None
+    model: str | None = None
+    label: str | None = None
+    set: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"method": value} if isinstance(value, str) else value
+
+
+class FederationSettings(Settings):
+    """The server's side of a run."""
+
+    rounds: PositiveInt | None = None
+    participation: Annotated[float, Field(gt=0, le=1)] = 1.0
+    quorum: Annotated[float, Field(gt=0, le=1)] = 0.5
+    aggregator: str = "fedavg"
+    prox_mu: NonNegativeFloat = 0.01
+    server_lr: PositiveFloat = 3e-3
+    batch_norm: Literal["average", "frozen"] = "average"
+
+
+class LocalSettings(Settings):
+    """A UE's training of a network in one round."""
+
+    epochs: PositiveInt = 2
+    batch: PositiveInt = 25
+    lr: PositiveFloat = 2e-3
+    augment_from: Share = 0.47
+    augment_sigma: NonNegativeFloat = 0.1
+
+
+class DaSettings(Settings):
+    """Domain adaptation, eqs. 21 to 29 of HybridCVLNet."""
+
+    distribution_weight: NonNegativeFloat = 0.1
+    adversarial_weight: NonNegativeFloat = 0.01
+    confidence: Share = 0.9
+    source_samples: Annotated[int, Field(ge=2, le=MAX_SAMPLES)] = 1000
+    mask_at_inference: bool = True
+
+
+class AtcSettings(Settings):
+    """Adaptation of the adaptive transform codec."""
+
+
+class RunConfig(Group):
+    """An experiment: every arm runs on the same UEs, once for each seed."""
+
+    name: str = "run"
+    model: str = "hybridcvlnet-16"
+    compare: Annotated[list[Arm], OneOrMany, Field(min_length=1)] = [Arm(method="frozen"), Arm()]
+    seeds: Annotated[list[NonNegativeInt], OneOrMany, Field(min_length=1)] = [0]
+    groups: list[Group] = []
+    validation: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    source_test_samples: Annotated[int, Field(ge=0, le=MAX_SAMPLES)] = 1000
+    curve_bits: Annotated[list[PositiveInt], OneOrMany] = []
+    federation: FederationSettings = FederationSettings()
+    local: LocalSettings = LocalSettings()
+    da: DaSettings = DaSettings()
+    atc: AtcSettings = AtcSettings()
+
+    @model_validator(mode="after")
+    def _distinct_seeds(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds must differ; a repeated seed would shrink the intervals")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, values: Any) -> Any:
+        """A group takes the keys that it leaves out from the top level."""
+        if not isinstance(values, dict) or not isinstance(values.get("groups"), list):
+            return values
+        common = {key: value for key, value in values.items() if key in Group.model_fields}
+        groups = [common | g if isinstance(g, dict) else g for g in values["groups"]]
+        return values | {"groups": groups}
+
+    @property
+    def fleet(self) -> list[Group]:
+        """The groups, or the one group that the top level describes."""
+        return self.groups or [self]

@@ -1,0 +1,138 @@
+"""The contract between an adaptation method and the federation.
+
+A round is a sequence of exchanges that the method defines. `Method.serve` runs on the server and
+calls `Round.exchange` as often as it needs; each call runs `Method.answer` on the sampled UEs.
+A method object keeps nothing between calls: what must last goes into `Outcome.memory` on the server
+and `Ue.private` on a UE, where checkpoints and rollbacks find it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from fedcsi.arrays import Arrays
+from fedcsi.codecs.model import Model
+from fedcsi.config import RunConfig
+from fedcsi.data.dataset import CsiSet
+
+METHODS = {
+    "frozen": "fedcsi.federation.methods.frozen:Frozen",
+    "dt": "fedcsi.federation.methods.neural:DirectTransfer",
+    "da-d": "fedcsi.federation.methods.neural:DistributionAdaptation",
+    "da-f": "fedcsi.federation.methods.neural:FeatureAdaptation",
+    "da-h": "fedcsi.federation.methods.neural:HybridAdaptation",
+}
+
+
+@dataclass
+class Ue:
+    """What a UE has during one exchange."""
+
+    index: int
+    round: int
+    #: This round's training samples, at unit energy.
+    train: CsiSet
+    #: The UE's payload for one report.
+    bits: int
+    #: The shared model that the round started from.
+    shared: Arrays
+    #: Arrays that never leave the UE. Assign a new dictionary to change them: later exchanges see
+    #: the change, and it lasts if the server promotes the round with this UE's replies in it.
+    private: Arrays
+    #: Keyed by seed, UE, round and exchange.
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One UE's answer, after it passed the server's checks."""
+
+    ue: int
+    #: The UE's number of training samples.
+    samples: int
+    arrays: Arrays
+
+
+class Round(Protocol):
+    """What the server has during one round."""
+
+    #: Counts from 1.
+    number: int
+    #: The current shared model. Its arrays that differ from the pretrained ones reach each UE with
+    #: the round's first exchange.
+    shared: Arrays
+    #: The previous `Outcome.memory`.
+    memory: Arrays
+    #: The (delay, angle) shape of the fleet's CSI.
+    shape: tuple[int, int]
+    rng: np.random.Generator
+
+    def exchange(
+        self, step: str, request: Arrays, accept: Callable[[Arrays], bool], feedback: bool = False
+    ) -> list[Reply]:
+        """Send `request` to the round's UEs and return their replies, in UE order.
+
+        A reply that is missing, not finite or refused by `accept` takes its UE out of the rest of
+        the round. `feedback` marks replies that are ordinary CSI reports, which the UEs send in any
+        case; their bytes are counted apart from the training uplink.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of a round."""
+
+    #: The new shared model, whole. None keeps the old one and rolls the UEs' private arrays back.
+    shared: Arrays | None
+    #: Server-only state for the next round, such as running sums or optimiser moments.
+    memory: Arrays = field(default_factory=dict)
+
+
+def like(template: Arrays) -> Callable[[Arrays], bool]:
+    """Return a check that a reply has exactly the names, shapes and types of `template`."""
+
+    def accept(reply: Arrays) -> bool:
+        return reply.keys() == template.keys() and all(
+            (reply[name].shape, reply[name].dtype) == (array.shape, array.dtype)
+            for name, array in template.items()
+        )
+
+    return accept
+
+
+class Method(ABC):
+    """An adaptation method: its server side and its UE side.
+
+    UEs answer from several threads at once, each on one core.
+    """
+
+    #: The model families that the method adapts; None stands for all.
+    families: tuple[str, ...] | None
+    #: The number of rounds, unless the config sets `federation.rounds`.
+    default_rounds: int
+
+    def __init__(self, model: Model, config: RunConfig, seed: int) -> None:
+        self.model = model
+        self.config = config
+        self.seed = seed
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds in this run."""
+        return self.config.federation.rounds or self.default_rounds
+
+    def adapted_settings(self) -> dict[str, object]:
+        """Return the codec settings that go with the adapted arrays."""
+        return self.model.settings
+
+    @abstractmethod
+    def serve(self, round: Round) -> Outcome:
+        """Run one round on the server."""
+
+    @abstractmethod
+    def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
+        """Run one exchange on a UE, and return what it sends back."""

@@ -1,0 +1,1 @@
+"""The adaptation methods, one family to a file."""

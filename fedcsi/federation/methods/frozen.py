@@ -1,0 +1,21 @@
+"""The control that adapts nothing."""
+
+from fedcsi.arrays import Arrays
+from fedcsi.federation.method import Method, Outcome, Round, Ue
+
+
+class Frozen(Method):
+    """Keep the pretrained model, whatever number of rounds the other methods get."""
+
+    families = None
+    default_rounds = 0
+
+    @property
+    def rounds(self) -> int:
+        return 0
+
+    def serve(self, round: Round) -> Outcome:
+        return Outcome(None)
+
+    def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
+        return {}

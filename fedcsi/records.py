@@ -1,0 +1,156 @@
+"""The run record, `run.json`: all that a report is made from.
+
+Metrics are kept as linear sums and counts, which add up over UEs; decibels appear last.
+"""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
+
+from fedcsi import files
+from fedcsi.errors import InputError
+from fedcsi.validation import read_versioned
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+
+
+class Sums(BaseModel):
+    """Numbers that add up field by field."""
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        """Return the sum of `parts`."""
+        terms = list(parts)
+        return cls(**{name: sum(getattr(t, name) for t in terms) for name in cls.model_fields})
+
+
+class Scores(Sums):
+    """Reconstruction quality, summed over samples. Each figure is None without samples."""
+
+    samples: int = 0
+    #: Σ ‖h/‖h‖ − ĥ‖².
+    error: float = 0.0
+    #: Σ of each sample's mean cosine similarity over subcarriers.
+    cosine: float = 0.0
+
+    @property
+    def nmse_db(self) -> float | None:
+        """10·log10 of the mean error; an exact reconstruction reads -300."""
+        return 10 * math.log10(max(self.error / self.samples, 1e-30)) if self.samples else None
+
+    @property
+    def rho(self) -> float | None:
+        """The mean cosine similarity."""
+        return self.cosine / self.samples if self.samples else None
+
+
+class Traffic(Sums):
+    """Bytes that crossed the air, by purpose."""
+
+    #: Updates and statistics from UEs.
+    uplink_bytes: int = 0
+    #: Models and requests to UEs.
+    downlink_bytes: int = 0
+    #: Ordinary CSI reports that a method learned from; UEs send these in any case.
+    feedback_bytes: int = 0
+    #: The validation scores behind the curves, and the requests for them.
+    monitor_bytes: int = 0
+
+
+class SourceResult(BaseModel):
+    """Quality on unseen CDL, the source domain. F1 scores (0 to 1) need a classifier."""
+
+    scores: Scores
+    of1: float | None = None
+    cf1: float | None = None
+
+
+class UeResult(BaseModel):
+    """One UE after adaptation. Scores are keyed by domain: a scenario's or a file's name."""
+
+    ue: int
+    bits: int
+    train: dict[str, Scores]
+    test: dict[str, Scores]
+    traffic: Traffic
+
+
+class RoundResult(BaseModel):
+    """One round. Round 0 is the pretrained model, with scores alone."""
+
+    round: int
+    #: The model that this round left, on the validation samples of the UEs that next received it.
+    validation: Scores = Scores()
+    traffic: Traffic = Traffic()
+    sampled: int = 0
+    #: UEs whose replies were left out, with the reason.
+    rejected: dict[int, str] = {}
+    promoted: bool = True
+    seconds: float = 0.0
+
+
+class CurvePoint(BaseModel):
+    """Test quality with every UE at one payload."""
+
+    bits: int
+    scores: Scores
+
+
+class Example(BaseModel):
+    """A test sample and its reconstruction: magnitudes at unit energy, `[delay][angle]`."""
+
+    true: list[list[float]]
+    decoded: list[list[float]]
+
+
+class Trial(BaseModel):
+    """One arm with one seed. Trials of a run that share a seed share their data."""
+
+    arm: str
+    model: str
+    method: str
+    seed: int
+    #: Whether the payload holds float32 values, as in the papers.
+    unquantised: bool
+    ues: list[UeResult]
+    rounds: list[RoundResult]
+    #: The pretrained and the adapted model on the source domain; None if it was not measured.
+    source_before: SourceResult | None = None
+    source_after: SourceResult | None = None
+    curve: list[CurvePoint] = []
+    #: The same samples in every arm; only the first seed has them.
+    examples: list[Example] = []
+    #: Wall-clock time of the rounds.
+    seconds: float
+
+
+class RunRecord(BaseModel):
+    """A finished run."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    #: The whole config, defaults included.
+    config: dict[str, Any]
+    #: A digest of the UEs' samples for each seed. Only trials with equal digests pair up.
+    data_digests: dict[int, str]
+    #: What the test scores are measured on: "validation" where a file came without a test file.
+    tested_on: Literal["test", "validation"]
+    #: Engine, library versions, core count and date.
+    environment: dict[str, str]
+    trials: list[Trial]
+
+    def save(self, folder: Path) -> None:
+        """Write the record into `folder`."""
+        files.write(folder / RECORD, self.model_dump_json() + "\n")
+
+
+def load_record(folder: files.StrPath) -> RunRecord:
+    """Read the record of a run folder, or a `run.json` itself."""
+    path = Path(folder) if Path(folder).is_file() else Path(folder) / RECORD
+    if not path.is_file():
+        raise InputError(f"{folder} is not a finished run: it has no {RECORD}")
+    return read_versioned(RunRecord, path, FORMAT_VERSION)
