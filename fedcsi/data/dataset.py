@@ -15,6 +15,11 @@ EXTRAS = ("labels", "env", "pos", "response", "domain")
 #: The columns of `CsiSet.labels` (HybridCVLNet, arXiv 2304.00070, Table II).
 LABELS = ("CDL-A", "CDL-B", "CDL-C", "CDL-D", "CDL-E", "LOS", "NLOS")
 
+MAX_SAMPLES = 10**8
+MAX_ROWS = 4096  # delays or subcarriers
+MAX_ANTENNAS = 1024
+MAX_MEMORY_BYTES = 8 * 2**30  # of a set that is held at once
+
 
 @dataclass(frozen=True, eq=False)
 class CsiSet:
@@ -76,3 +81,36 @@ def concatenate(sets: Iterable[CsiSet]) -> CsiSet:
         if all(key in part.settings and part.settings[key] == value for part in parts)
     }
     return CsiSet(**joined, settings=settings)
+
+
+def collect(batches: Iterable[CsiSet], samples: int) -> CsiSet:
+    """Join like batches that hold `samples` samples in all, without holding any of them twice."""
+    whole, start = None, 0
+    for batch in batches:
+        arrays = batch.arrays()
+        if whole is None:
+            empty = {name: np.empty((samples, *a.shape[1:]), a.dtype) for name, a in arrays.items()}
+            whole = replace(batch, **empty)  # type: ignore[arg-type]
+        for name, array in arrays.items():
+            getattr(whole, name)[start : start + len(batch)] = array
+        start += len(batch)
+    assert whole is not None and start == samples
+    return whole
+
+
+def check_size(what: str, samples: int, rows: int, antennas: int) -> None:
+    """Raise `InputError` if an array of CSI is past the limits on its shape."""
+    if samples > MAX_SAMPLES or rows > MAX_ROWS or antennas > MAX_ANTENNAS:
+        raise InputError(
+            f"{what} has shape {[samples, rows, antennas]}; the limits are {MAX_SAMPLES:,} samples, "
+            f"{MAX_ROWS} rows and {MAX_ANTENNAS} antennas"
+        )
+
+
+def check_memory(what: str, size_bytes: int) -> None:
+    """Raise `InputError` if `size_bytes` is more than may be held at once."""
+    if size_bytes > MAX_MEMORY_BYTES:
+        raise InputError(
+            f"{what} needs {size_bytes / 2**30:,.1f} GiB of memory; the limit is "
+            f"{MAX_MEMORY_BYTES // 2**30} GiB"
+        )

@@ -17,7 +17,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fedcsi.csi.transforms import to_angle
-from fedcsi.data.dataset import CsiSet
+from fedcsi.data.dataset import MAX_ANTENNAS, MAX_ROWS, CsiSet
 from fedcsi.validation import Settings
 
 # The most values in one temporary array, unless a single sample needs more.
@@ -44,9 +44,9 @@ class Rays:
 class Scenario(Settings):
     """The settings of a channel model, and the model. A subclass supplies `rays`."""
 
-    antennas: int = Field(32, ge=1, le=1024)
+    antennas: int = Field(32, ge=1, le=MAX_ANTENNAS)
     taps: int = Field(32, ge=1)
-    subcarriers: int = Field(612, ge=1, le=4096)
+    subcarriers: int = Field(612, ge=1, le=MAX_ROWS)
     spacing_hz: float = Field(30e3, gt=0, le=1e8)
     full_response: bool = False
 
@@ -55,6 +55,11 @@ class Scenario(Settings):
         if self.taps > self.subcarriers:
             raise ValueError(f"taps ({self.taps}) cannot exceed subcarriers ({self.subcarriers})")
         return self
+
+    @property
+    def sample_bytes(self) -> int:
+        """The size of one sample's complex arrays."""
+        return 8 * self.antennas * (self.taps + self.full_response * self.subcarriers)
 
     @abstractmethod
     def rays(self, seed: int) -> Iterator[Rays]:

@@ -1,13 +1,20 @@
 """Seeded channel generators, by name."""
 
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from fedcsi import registry
-from fedcsi.data.dataset import CsiSet, concatenate
+from pydantic import Field
+
+from fedcsi import progress, registry
+from fedcsi.data.csifile import write_csi
+from fedcsi.data.dataset import MAX_SAMPLES, CsiSet, check_memory, collect
 from fedcsi.data.multipath import Scenario
-from fedcsi.validation import validate
+from fedcsi.errors import InputError
+from fedcsi.files import StrPath
+from fedcsi.validation import Settings, validate
 
 SCENARIOS = {
     "cdl": "fedcsi.data.cdl:Cdl",
@@ -27,15 +34,57 @@ def check_settings(scenario: str, settings: Mapping[str, Any]) -> Scenario:
 
 
 def generate(scenario: str, samples: int, seed: int = 0, **settings: Any) -> CsiSet:
-    """Return the first `samples` samples that `seed` gives in a scenario."""
+    """Return the first `samples` samples that `seed` gives in a scenario.
+
+    Asking for more samples leaves the earlier ones as they are. Threads may call this at once.
+
+    >>> generate("cdl", 10, seed=1, antennas=64).h.shape
+    (10, 32, 64)
+    """
+    job = _job(scenario, samples, seed, settings)
+    check_memory(f"a set of {job.samples:,} samples", job.size_bytes)
+    return replace(collect(job.batches(), job.samples), settings=job.record)
+
+
+def generate_file(
+    scenario: str, samples: int, out: StrPath, seed: int = 0, **settings: Any
+) -> None:
+    """Stream the samples of `generate` into the CSI file `out`, with the settings that made them."""
+    job = _job(scenario, samples, seed, settings)
+    folder = next(parent for parent in (Path(out).absolute() / "_").parents if parent.exists())
+    free_bytes = shutil.disk_usage(folder).free
+    if job.size_bytes > free_bytes:
+        raise InputError(
+            f"{out} would take {job.size_bytes / 2**30:,.1f} GiB, and its disk has "
+            f"{free_bytes / 2**30:,.1f} GiB free"
+        )
+    with progress.bar(scenario, job.samples) as advance:
+        write_csi(out, job.batches(advance), job.record)
+
+
+class _Job(Settings):
+    scenario: str
+    samples: int = Field(ge=1, le=MAX_SAMPLES)
+    seed: int = Field(ge=0)
+    model: Scenario
+
+    @property
+    def size_bytes(self) -> int:
+        return self.samples * self.model.sample_bytes
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {"scenario": self.scenario, "seed": self.seed, **self.model.model_dump(mode="json")}
+
+    def batches(self, advance: Callable[[int], None] = lambda count: None) -> Iterator[CsiSet]:
+        stream, left = self.model.batches(self.seed), self.samples
+        while left:
+            batch = next(stream).take(slice(left))
+            left -= len(batch)
+            advance(len(batch))
+            yield batch
+
+
+def _job(scenario: str, samples: int, seed: int, settings: Mapping[str, Any]) -> _Job:
     model = check_settings(scenario, settings)
-    record = {"scenario": scenario, "seed": int(seed), **model.model_dump(mode="json")}
-    return replace(concatenate(_first(model, samples, seed)), settings=record)
-
-
-def _first(model: Scenario, samples: int, seed: int) -> Iterator[CsiSet]:
-    for batch in model.batches(seed):
-        yield batch.take(slice(samples))
-        samples -= len(batch)
-        if samples <= 0:
-            return
+    return validate(_Job, {"scenario": scenario, "samples": samples, "seed": seed, "model": model})
