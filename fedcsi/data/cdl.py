@@ -18,7 +18,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from fedcsi.data.dataset import LABELS
-from fedcsi.data.multipath import Rays, Scenario, phasor, random_stream
+from fedcsi.data.multipath import Paths, Scenario, phasor, random_stream, steer
 
 # TR 38.901, Table 7.5-3: the offsets of a cluster's 20 rays, for an RMS spread of one.
 _RAY_OFFSETS = np.outer(
@@ -109,13 +109,13 @@ class Cdl(Scenario):
     zenith_spread_deg: _Choices[_SpreadDeg] | None = (1, 3, 5, 10)
     random_mean_deg: float = Field(0, ge=0, le=180)
 
-    def rays(self, seed: int) -> Iterator[Rays]:
+    def paths(self, seed: int) -> Iterator[Paths]:
         """Yield blocks with `labels`."""
         rng = random_stream(seed)
         for first in itertools.count(0, _BLOCK):
             yield self._block(rng, (first + np.arange(_BLOCK)) % len(self.profiles))
 
-    def _block(self, rng: np.random.Generator, turn: np.ndarray) -> Rays:
+    def _block(self, rng: np.random.Generator, turn: np.ndarray) -> Paths:
         shape = (len(_RAY_OFFSETS), len(turn), _PATHS)
         gain = phasor(rng.random(shape, np.float32))
         azimuth, zenith = np.empty((2, *shape), np.float32)
@@ -135,4 +135,5 @@ class Cdl(Scenario):
         azimuth += np.radians(self.random_mean_deg) * rng.uniform(-1, 1, (len(turn), 1))
         # Step 8 of clause 7.5 pairs the azimuths and zeniths of a cluster's rays at random.
         zenith = rng.permuted(zenith.clip(0, np.pi), axis=0)
-        return Rays(delay_s, gain, np.sin(zenith) * np.sin(azimuth), {"labels": labels})
+        cosine = np.sin(zenith) * np.sin(azimuth)
+        return Paths(delay_s, steer(gain, cosine, self.antennas), {"labels": labels})

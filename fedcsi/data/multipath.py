@@ -1,11 +1,7 @@
-"""What all scenarios share: the array, the band, and the way from rays to CSI.
+"""What all scenarios share: the array, the band, and the way from paths to CSI.
 
-A scenario draws rays. With N subcarriers Δf apart, a ray of gain γ and delay τ, whose direction has
-the cosine u to the axis of a half-wavelength linear array, adds
-
-    γ·exp(-j2π·kΔf·τ)·exp(jπ·i·u)
-
-to subcarrier k of antenna i. The rays of one path share its delay.
+A scenario draws paths. With subcarriers Δf apart, a path of delay τ whose gain at antenna i is g_i
+adds g_i·exp(-j2π·kΔf·τ) to subcarrier k of that antenna.
 """
 
 from abc import abstractmethod
@@ -25,24 +21,22 @@ _WORKING_VALUES = 2**18
 
 
 @dataclass(frozen=True)
-class Rays:
+class Paths:
     """The propagation of a block of samples.
 
     Attributes:
         delay_s: float64 `[sample, path]`.
-        gain: complex64 `[ray, sample, path]`, at the lowest subcarrier and antenna 0.
-        cosine: float32 `[ray, sample, path]`, between the departing ray and the array's axis.
+        gain: complex64 `[sample, path, antenna]`, at the lowest subcarrier.
         extras: per-sample arrays that pass into the `CsiSet`, by name.
     """
 
     delay_s: np.ndarray
     gain: np.ndarray
-    cosine: np.ndarray
     extras: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Scenario(Settings):
-    """The settings of a channel model, and the model. A subclass supplies `rays`."""
+    """The settings of a channel model, and the model. A subclass supplies `paths`."""
 
     antennas: int = Field(32, ge=1, le=MAX_ANTENNAS)
     taps: int = Field(32, ge=1)
@@ -62,21 +56,21 @@ class Scenario(Settings):
         return 8 * self.antennas * (self.taps + self.full_response * self.subcarriers)
 
     @abstractmethod
-    def rays(self, seed: int) -> Iterator[Rays]:
+    def paths(self, seed: int) -> Iterator[Paths]:
         """Yield blocks without end. They depend on the seed and the settings alone."""
 
     def batches(self, seed: int) -> Iterator[CsiSet]:
         """Yield samples without end, in batches whose size suits the array and the band."""
         rows = self.subcarriers if self.full_response else self.taps
-        for block in self.rays(seed):
+        for block in self.paths(seed):
             samples, paths = block.delay_s.shape
-            values = max(paths * rows, paths * self.antennas, rows * self.antennas)
+            values = rows * max(paths, self.antennas)
             step = max(1, _WORKING_VALUES // values)
             for start in range(0, samples, step):
                 yield self._render(block, slice(start, start + step))
 
-    def _render(self, block: Rays, part: slice) -> CsiSet:
-        gains = _antenna_gains(block.gain[:, part], block.cosine[:, part], self.antennas)
+    def _render(self, block: Paths, part: slice) -> CsiSet:
+        gains = np.ascontiguousarray(block.gain[part])
         cycles = block.delay_s[part] * self.spacing_hz
         extras: dict[str, Any] = {name: array[part] for name, array in block.extras.items()}
         if self.full_response:
@@ -99,15 +93,19 @@ def phasor(turns: np.ndarray) -> np.ndarray:
     return result
 
 
-def _antenna_gains(gain: np.ndarray, cosine: np.ndarray, antennas: int) -> np.ndarray:
-    """Sum each path's rays at every antenna, into complex64 `[sample, path, antenna]`."""
+def steer(gain: np.ndarray, cosine: np.ndarray, antennas: int) -> np.ndarray:
+    """Return Σ γ·exp(jπ·i·u) over each path's rays, as complex64 `[sample, path, antenna]`.
+
+    The array is linear, with half a wavelength between antennas. A ray's `gain` γ and the `cosine`
+    u between its direction and the array's axis are `[ray, sample, path]`.
+    """
     step = phasor(cosine / 2)
     wave = gain.astype(np.complex64)
     result = np.empty((antennas, *wave.shape[1:]), np.complex64)
     for row in result:
         wave.sum(axis=0, out=row)
         wave *= step
-    return np.ascontiguousarray(np.moveaxis(result, 0, -1))
+    return np.moveaxis(result, 0, -1)
 
 
 def _delay_kernel(delay_taps: np.ndarray, taps: int, subcarriers: int) -> np.ndarray:
