@@ -1,0 +1,69 @@
+"""`fedcsi report` as a function."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedcsi import files
+from fedcsi.errors import InputError
+from fedcsi.records import RECORD, load_record
+from fedcsi.report import terminal
+from fedcsi.report.assemble import assemble
+from fedcsi.report.pooling import Loaded
+from fedcsi.report.spreadsheet import to_csv
+
+_SUFFIXES = (".html", ".csv", ".json")
+_PROTECTED = (RECORD, "model.json")
+
+
+class Report:
+    """A comparison of finished runs. `summary` holds every figure."""
+
+    def __init__(self, runs: Sequence[Loaded]) -> None:
+        self.summary, self._gallery = assemble(runs)
+
+    def to_json(self) -> str:
+        """Return `summary` as strict JSON, with null where a figure is undefined."""
+        return self.summary.model_dump_json(indent=2)
+
+    def print(self) -> None:
+        """Print the verdicts and the tables on stdout."""
+        terminal.show(self.summary)
+
+    def write(self, path: files.StrPath) -> None:
+        """Write an `.html`, `.csv` or `.json` file, atomically."""
+        suffix = _check_target(Path(path), [run.folder for run in self.summary.runs])
+        if suffix == ".html":
+            from fedcsi.report.page import to_html  # matplotlib is slow to import
+
+            files.write(path, to_html(self.summary, self._gallery))
+        else:
+            files.write(path, to_csv(self.summary) if suffix == ".csv" else self.to_json() + "\n")
+
+
+def report(*folders: files.StrPath, out: files.StrPath | None = None) -> Report:
+    """Compare the runs in `folders`, from their records alone, and write the result to `out`.
+
+    Runs on the same data line up side by side, and an arm's seeds are pooled across them.
+
+    Example:
+        >>> result = report("runs/dt", "runs/da-h", out="both.html")
+        >>> result.summary.verdicts[0].winner
+    """
+    if not folders:
+        raise InputError("name at least one run folder to report on")
+    if out is not None:
+        _check_target(Path(out), folders)
+    distinct = {Path(folder).resolve(): str(folder) for folder in folders}.values()
+    result = Report([Loaded(folder, load_record(folder)) for folder in distinct])
+    if out is not None:
+        result.write(out)
+    return result
+
+
+def _check_target(path: Path, sources: Sequence[files.StrPath]) -> str:
+    """Return the suffix of a path that a report may be written to."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"cannot write a report to {path}: end its name in .html, .csv or .json")
+    if path.name.lower() in _PROTECTED or path.resolve() in [Path(s).resolve() for s in sources]:
+        raise InputError(f"cannot write a report to {path}: a run or a model needs that name")
+    return path.suffix.lower()

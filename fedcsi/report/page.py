@@ -1,0 +1,110 @@
+"""The report as one HTML page that needs no other file and runs no script."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fedcsi.records import Example
+from fedcsi.report import charts
+from fedcsi.report.assemble import Gallery
+from fedcsi.report.charts import Line
+from fedcsi.report.summary import ArmSummary, Dataset, Summary
+from fedcsi.report.tables import describe, line_up, tables
+
+_COLOURS = (
+    *("#6b7280", "#d55e00", "#56b4e9", "#009e73", "#0047ab"),
+    *("#cc79a7", "#8e24aa", "#e69f00", "#7a5230", "#111827", "#8a9a00", "#d81b60"),
+)
+_MAX_EXAMPLES = 3
+
+
+def to_html(summary: Summary, gallery: Gallery) -> str:
+    """Return the page."""
+    environment = Environment(
+        loader=PackageLoader("fedcsi.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["yaml"] = lambda v: yaml.safe_dump(v, sort_keys=False, allow_unicode=True)
+    return environment.get_template("page.html").render(
+        summary=summary,
+        title=", ".join(dict.fromkeys(run.name for run in summary.runs)),
+        sections=[_section(summary, d, gallery[d.dataset]) for d in summary.datasets],
+        range_db=charts.RANGE_DB,
+    )
+
+
+def _section(
+    summary: Summary, dataset: Dataset, examples: dict[str, list[Example]]
+) -> dict[str, Any]:
+    arms = [arm for arm in summary.arms if arm.dataset == dataset.dataset]
+    colours = dict(zip((arm.arm for arm in arms), itertools.cycle(_COLOURS)))
+    overall = next(verdict for verdict in summary.verdicts if verdict.dataset == dataset.dataset)
+
+    def line(arm: ArmSummary, points: dict[int, float | None]) -> Line:
+        known = {x: y for x, y in points.items() if y is not None}
+        return Line(arm.arm, colours[arm.arm], arm.method == "frozen", known)
+
+    by_round = {}
+    for model in dict.fromkeys(arm.model for arm in arms):
+        own = [arm for arm in arms if arm.model == model]
+        lines = [line(arm, {p.round: p.validation_nmse_db for p in arm.rounds}) for arm in own]
+        if chart := _chart(lines, "Validation", by_bits=False):
+            by_round[model] = chart
+    rates = [line(arm, {point.bits: point.nmse_db for point in arm.curve}) for arm in arms]
+    return {
+        "dataset": dataset,
+        "description": describe(dataset),
+        "line_up": line_up(arms),
+        "winner": overall.winner if overall.equal_payloads else None,
+        "colours": colours,
+        "tables": tables(dataset, arms),
+        "by_round": by_round,
+        "by_bits": _chart(rates, dataset.tested_on.capitalize(), by_bits=True),
+        "boxes": _boxes(arms) if dataset.ues > 1 else [],
+        "pictures": _pictures(examples),
+    }
+
+
+def _chart(lines: list[Line], measure: str, by_bits: bool) -> dict[str, Any] | None:
+    """Return a picture with its legend, unless there is only one round or payload to show."""
+    if len({x for line in lines for x in line.points}) < 2:
+        return None
+    drawn = [line for line in lines if line.points]
+    return {"image": charts.plot(drawn, measure, by_bits), "lines": drawn}
+
+
+def _boxes(arms: Sequence[ArmSummary]) -> list[dict[str, Any]]:
+    """Place each arm's five quantiles on one scale, in per cent."""
+    levels = {arm.arm: [db for _, db in arm.ue_spread] for arm in arms if arm.ue_spread}
+    low = min((five[0] for five in levels.values()), default=0)
+    span = max((five[-1] - low for five in levels.values()), default=0) or 1
+    return [
+        {"name": name, "db": five, "at": [round(100 * (db - low) / span, 2) for db in five]}
+        for name, five in levels.items()
+    ]
+
+
+def _pictures(examples: dict[str, list[Example]]) -> list[dict[str, Any]]:
+    """Return the first true samples, each with the reconstructions of that very sample."""
+    samples: list[list[list[float]]] = []
+    for example in itertools.chain(*examples.values()):
+        if example.true not in samples and len(samples) < _MAX_EXAMPLES:
+            samples.append(example.true)
+    return [
+        {
+            "true": charts.heatmap(true, true),
+            "decoded": {
+                name: charts.heatmap(example.decoded, true)
+                for name, own in examples.items()
+                for example in own
+                if example.true == true
+            },
+        }
+        for true in samples
+    ]

@@ -1,0 +1,182 @@
+"""Which runs share their data, and which of their trials are one arm."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fedcsi.config import Group
+from fedcsi.records import RunRecord
+from fedcsi.report.figures import Totals, add_up, nmse_db
+
+#: The config keys that decide the UEs' samples.
+_DATA_KEYS = {*Group.model_fields, "groups", "validation"} - {"bits"}
+#: Keys that say what to run or to measure, and change no arm's result.
+_BOOKKEEPING = {"name", "compare", "seeds", "curve_bits", "source_test_samples", "bits"}
+#: Sections that only training reads.
+_TRAINING = ("federation.", "local.", "da.")
+#: Two results of one seed that are this close are the same trial, run twice.
+_REPEAT_DB = 0.01
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A run record, and the folder as the user named it."""
+
+    folder: str
+    record: RunRecord
+
+
+@dataclass(eq=False)
+class Arm:
+    """One method on one model with one set of settings, and its trial for each seed."""
+
+    name: str
+    model: str
+    method: str
+    unquantised: bool
+    #: Each UE's payload.
+    bits: tuple[int, ...]
+    #: By dotted key, the arm's own overrides included.
+    settings: dict[str, Any]
+    folder: str
+    trials: dict[int, Totals] = field(default_factory=dict)
+
+    @property
+    def payload(self) -> str:
+        """The payload in words, without the unit."""
+        ends = sorted({min(self.bits, default=0), max(self.bits, default=0)})
+        return " to ".join(f"{bits:,}" for bits in ends) + " unquantised" * self.unquantised
+
+    def on(self, seeds: Sequence[int] = ()) -> list[Totals]:
+        """Return the trials of `seeds`, or all of them if none is named."""
+        return [self.trials[seed] for seed in seeds or sorted(self.trials)]
+
+    def shared_seeds(self, other: "Arm") -> list[int]:
+        """Return the seeds for which both arms have a test score."""
+        both = sorted(self.trials.keys() & other.trials.keys())
+        return [s for s in both if None not in (nmse_db(self.on([s])), nmse_db(other.on([s])))]
+
+
+def by_data(runs: Sequence[Loaded]) -> list[list[Loaded]]:
+    """Group runs that share their data.
+
+    Runs belong together if they have a digest in common or, for other seeds, the same data
+    settings. One seed with two digests keeps them apart, whatever the settings say.
+    """
+    groups: list[list[Loaded]] = []
+    for run in runs:
+        joined, place = [run], len(groups)
+        for index in reversed(range(len(groups))):
+            pairs = [(a.record, b.record) for a in groups[index] for b in joined]
+            if any(_linked(*pair) for pair in pairs) and not any(_clash(*pair) for pair in pairs):
+                joined, place = groups.pop(index) + joined, index
+        groups.insert(place, joined)
+    return groups
+
+
+def pool(runs: Sequence[Loaded]) -> list[Arm]:
+    """Return the arms of runs that share their data, each with a name of its own."""
+    arms: list[Arm] = []
+    for run in runs:
+        for new, totals in _arms(run):
+            arm = next((arm for arm in arms if _continues(arm, new, totals)), new)
+            if arm is new:
+                arms.append(new)
+            kept = arm.trials.setdefault(totals.trial.seed, totals)
+            if len(totals.curve) > len(kept.curve):
+                arm.trials[totals.trial.seed] = totals
+    _rename_clashes(arms)
+    return arms
+
+
+def _linked(first: RunRecord, second: RunRecord) -> bool:
+    if set(first.data_digests.values()) & set(second.data_digests.values()):
+        return True
+    return _data_settings(first) == _data_settings(second)
+
+
+def _clash(first: RunRecord, second: RunRecord) -> bool:
+    return first.tested_on != second.tested_on or any(
+        second.data_digests.get(seed, digest) != digest
+        for seed, digest in first.data_digests.items()
+    )
+
+
+def _data_settings(record: RunRecord) -> dict[str, Any]:
+    flat = _flatten({key: value for key, value in record.config.items() if key in _DATA_KEYS})
+    return {key: value for key, value in flat.items() if not key.endswith(".bits")}
+
+
+def _flatten(value: Any, key: str = "") -> dict[str, Any]:
+    """Return the leaves of nested dictionaries and lists by dotted key."""
+    if not isinstance(value, dict | list):
+        return {key.removeprefix("."): value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for name, inner in items for k, v in _flatten(inner, f"{key}.{name}").items()}
+
+
+def _arms(run: Loaded) -> Iterator[tuple[Arm, Totals]]:
+    """Describe each trial's arm. Trials first name their arms in the order of `compare`."""
+    record = run.record
+    names = dict.fromkeys(trial.arm for trial in record.trials)
+    compare = record.config.get("compare")
+    entries = dict(zip(names, compare if isinstance(compare, list) else [], strict=False))
+    for trial in record.trials:
+        entry = _flatten(entries.get(trial.arm, {}))
+        settings = _flatten(record.config)
+        settings |= {k.removeprefix("set."): v for k, v in entry.items() if k.startswith("set.")}
+        settings["model"] = entry.get("model") or settings.get("model")
+        settings = {
+            key: value
+            for key, value in settings.items()
+            if key.partition(".")[0] not in _DATA_KEYS | _BOOKKEEPING
+            and not (trial.method == "frozen" and key.startswith(_TRAINING))
+        }
+        totals = add_up(trial)
+        described = (trial.arm, trial.model, trial.method, trial.unquantised, totals.bits)
+        yield Arm(*described, settings, run.folder), totals
+
+
+def _continues(arm: Arm, new: Arm, totals: Totals) -> bool:
+    """Whether `totals` is another seed of `arm`, or one of its trials over again."""
+    traits = ("name", "model", "method", "unquantised", "bits", "settings")
+    if any(getattr(arm, trait) != getattr(new, trait) for trait in traits):
+        return False
+    known, score = nmse_db([arm.trials.get(totals.trial.seed, totals)]), nmse_db([totals])
+    return known == score if known is None or score is None else abs(known - score) < _REPEAT_DB
+
+
+def _rename_clashes(arms: list[Arm]) -> None:
+    """Add to each shared name what sets its arms apart."""
+    namesakes = defaultdict(list)
+    for arm in arms:
+        namesakes[arm.name].append(arm)
+    for name, group in namesakes.items():
+        if len(group) > 1:
+            for arm, mark in zip(group, _marks(group), strict=True):
+                arm.name = f"{name} ({mark})"
+    taken: Counter[str] = Counter()
+    for arm in arms:
+        while taken[arm.name]:
+            taken[arm.name] += 1
+            arm.name += f" #{taken[arm.name]}"
+        taken[arm.name] = 1
+
+
+def _marks(arms: list[Arm]) -> list[str]:
+    """Return for each arm the first few traits that tell the arms apart, or else its folder."""
+    keys = dict.fromkeys(key for arm in arms for key in arm.settings)
+    traits = itertools.chain(
+        [[arm.model for arm in arms], [arm.method for arm in arms]],
+        [[f"{arm.payload} bits" for arm in arms]],
+        ([f"{key}={arm.settings.get(key)}" for arm in arms] for key in keys),
+        [[arm.folder for arm in arms]],
+    )
+    marks: list[tuple[str, ...]] = [()] * len(arms)
+    for trait in traits:
+        longer = [(*mark, word) for mark, word in zip(marks, trait, strict=True)]
+        if len(set(longer)) > len(set(marks)):
+            marks = longer
+    return [", ".join(mark) or arm.folder for mark, arm in zip(marks, arms, strict=True)]

@@ -1,0 +1,64 @@
+"""Bits saved at equal NMSE."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Literal
+
+from fedcsi.report.figures import curve_db
+from fedcsi.report.pooling import Arm
+from fedcsi.report.summary import RatePoint, Saving
+
+BASELINES = ("topk", "klt")
+
+Bound = Literal["at least", "at most"] | None
+
+
+def bits_needed(curve: dict[int, float], nmse_db: float) -> tuple[float, Bound]:
+    """Return the fewest bits at which `curve`, NMSE by ascending bits, reaches `nmse_db`.
+
+    NMSE is linear in log bits between points. Beyond the ends, the end's bits are a bound.
+    """
+    points = list(curve.items())
+    if points[0][1] <= nmse_db:
+        return points[0][0], None if points[0][1] == nmse_db else "at most"
+    for (fewer, worse_db), (more, better_db) in itertools.pairwise(points):
+        if better_db <= nmse_db:
+            return fewer * (more / fewer) ** ((worse_db - nmse_db) / (worse_db - better_db)), None
+    return points[-1][0], "at least"
+
+
+def rate_points(arm: Arm, arms: Sequence[Arm]) -> list[RatePoint]:
+    """Return the curve of `arm`, with its savings over the other models among `arms`.
+
+    The references are the baselines if there are any. Each meets `arm` on the seeds they share.
+    """
+    baselines = [other for other in arms if other.model in BASELINES or other.method in BASELINES]
+    curves = {}
+    for other in baselines or arms:
+        if other.model != arm.model:
+            seeds = arm.shared_seeds(other)
+            curves[other.name] = curve_db(arm.on(seeds)), curve_db(other.on(seeds))
+    points = []
+    for bits, nmse_db in curve_db(arm.on()).items():
+        needs = {
+            name: bits_needed(theirs, own[bits])
+            for name, (own, theirs) in curves.items()
+            if theirs and bits in own
+        }
+        points.append(RatePoint(bits=bits, nmse_db=nmse_db, saving=_saving(bits, needs)))
+    return points
+
+
+def _saving(bits: int, needs: dict[str, tuple[float, Bound]]) -> Saving | None:
+    """Compare with the reference that needs least. A bound that shows nothing gives None."""
+    # A reference that may need fewer bits than it was measured at leaves only an upper bound.
+    capped = any(bound == "at most" for _, bound in needs.values())
+    usable = {name: need for name, need in needs.items() if not (capped and need[1] == "at least")}
+    if not usable:
+        return None
+    name = min(usable, key=lambda name: (usable[name][0], usable[name][1] is not None))
+    needed = usable[name][0]
+    bound: Bound = "at most" if capped else usable[name][1]
+    if (bound == "at least" and needed <= bits) or (bound == "at most" and needed >= bits):
+        return None
+    return Saving(against=name, reference_bits=needed, share=1 - bits / needed, bound=bound)

@@ -1,0 +1,45 @@
+"""The report as CSV: one row for each arm, at full precision. Undefined figures are empty."""
+
+import csv
+import io
+from typing import Any
+
+from fedcsi.report.summary import ArmSummary, Dataset, Figures, Summary
+
+_TRAITS = ("arm", "model", "method", "bits", "unquantised", *Figures.model_fields)
+_COLUMNS = (
+    *_TRAITS,
+    *("nmse_ci95_db", "gain_db", "gain_ci95_db", "versus_best_db", "versus_best_ci95_db"),
+    *("bits_saved_share", "bits_saved_bound", "bits_saved_against"),
+    *("seeds", "dataset", "domains", "ues", "tested_on"),
+)
+
+
+def to_csv(summary: Summary) -> str:
+    """Return the table with its header."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _COLUMNS)
+    writer.writeheader()
+    for arm in summary.arms:
+        row = _row(arm, summary.datasets[arm.dataset - 1])
+        writer.writerow({name: _inert(value) for name, value in row.items()})
+    return text.getvalue()
+
+
+def _row(arm: ArmSummary, dataset: Dataset) -> dict[str, Any]:
+    row = {name: getattr(arm, name) for name in _TRAITS}
+    row |= {"nmse_ci95_db": arm.ci95["nmse_db"], "seeds": len(arm.seeds), "dataset": arm.dataset}
+    row |= {"domains": "; ".join(dataset.domains), "ues": dataset.ues}
+    row["tested_on"] = dataset.tested_on
+    for name, margin in (("gain", arm.gain), ("versus_best", arm.versus_best)):
+        if margin:
+            row |= {f"{name}_db": margin.mean_db, f"{name}_ci95_db": margin.ci95_db}
+    if arm.saving:
+        row |= {f"bits_saved_{k}": getattr(arm.saving, k) for k in ("share", "bound", "against")}
+    return row
+
+
+def _inert(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if formula else value

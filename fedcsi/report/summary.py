@@ -1,0 +1,165 @@
+"""What a report says. These models are the layout of `fedcsi report --json`.
+
+A figure that is undefined, or was not measured, is None.
+"""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+FORMAT_VERSION = 1
+
+
+class Margin(BaseModel):
+    """How much lower one arm's NMSE is than another's, over the seeds that both ran."""
+
+    against: str
+    mean_db: float
+    #: Half the width of the 95 % paired t interval. It needs two seeds.
+    ci95_db: float | None
+    #: 0 if the arms share no seed; `mean_db` then compares different samples.
+    paired_seeds: int
+    #: Whether the interval leaves out zero.
+    exceeds_noise: bool | None
+
+
+class Verdict(BaseModel):
+    """The arm with the lowest NMSE among some arms of one data set."""
+
+    dataset: int
+    scope: Literal["overall", "payload", "model", "dt-da"]
+    #: The model or the payload that the scope is limited to.
+    subject: str | None
+    #: None if no arm has a score, or the best two are level.
+    winner: str | None
+    #: Over the runner-up.
+    margin: Margin | None
+    #: Whether all the ranked arms have one payload.
+    equal_payloads: bool
+    text: str
+
+
+class Saving(BaseModel):
+    """The bits that the thriftiest reference arm needs for the same NMSE."""
+
+    against: str
+    reference_bits: float
+    #: 1 − bits/reference_bits.
+    share: float
+    #: Set where the NMSE lies outside the reference's curve. It holds for both figures.
+    bound: Literal["at least", "at most"] | None
+
+
+class RatePoint(BaseModel):
+    """Test quality with every UE at one payload."""
+
+    bits: int
+    nmse_db: float
+    saving: Saving | None
+
+
+class RoundPoint(BaseModel):
+    """One round. Traffic and time are means over seeds; the counts are totals."""
+
+    round: int
+    validation_nmse_db: float | None
+    uplink_bytes: int
+    downlink_bytes: int
+    seconds: float
+    rejected_replies: int
+    rollbacks: int
+
+
+class Spread(BaseModel):
+    """Quantiles of the UEs' test NMSE, each UE counted once for each seed."""
+
+    best_db: float
+    lower_quartile_db: float
+    median_db: float
+    upper_quartile_db: float
+    worst_db: float
+
+
+class Figures(BaseModel):
+    """Quality and cost. `docs/report.md` defines each figure."""
+
+    nmse_db: float | None
+    nmse_er_db: float | None
+    rho: float | None
+    ggap_db: float | None
+    ggap_er_db: float | None
+    worst_ue_nmse_db: float | None
+    source_nmse_db: float | None
+    source_of1: float | None
+    source_cf1: float | None
+    source_forgetting_db: float | None
+    uplink_bytes: int
+    downlink_bytes: int
+    feedback_bytes: int
+    monitor_bytes: int
+    seconds: float
+
+
+class _Identity(BaseModel):
+    dataset: int
+    #: Unique within the data set.
+    arm: str
+    model: str
+    method: str
+    seeds: list[int]
+    #: The payload of one report: the mean over UEs where these differ.
+    bits: int | float | None
+    #: The payload in words, such as "512" or "256 to 1,024 unquantised".
+    payload: str
+    unquantised: bool
+
+
+class ArmSummary(Figures, _Identity):
+    """One row of the comparison, pooled over its seeds."""
+
+    #: For each figure, half the width of its 95 % t interval over seeds.
+    ci95: dict[str, float | None]
+    #: Over the frozen arm of the same model and payload.
+    gain: Margin | None
+    #: Over the data set's best arm, if the payloads are equal.
+    versus_best: Margin | None
+    #: At the arm's own payload.
+    saving: Saving | None
+    nmse_db_by_seed: dict[int, float | None]
+    nmse_db_by_domain: dict[str, float]
+    ue_spread: Spread | None
+    rounds: list[RoundPoint]
+    curve: list[RatePoint]
+
+
+class Dataset(BaseModel):
+    """Data that several arms share. Arms are ranked only within one."""
+
+    #: Counts from 1.
+    dataset: int
+    domains: list[str]
+    ues: int
+    seeds: list[int]
+    tested_on: Literal["test", "validation"]
+    folders: list[str]
+
+
+class Run(BaseModel):
+    """Where figures came from."""
+
+    folder: str
+    name: str
+    config: dict[str, Any]
+    environment: dict[str, str]
+
+
+class Summary(BaseModel):
+    """The whole report."""
+
+    format_version: int = FORMAT_VERSION
+    verdicts: list[Verdict]
+    #: What a reader must know to judge the verdicts.
+    notes: list[str]
+    arms: list[ArmSummary]
+    datasets: list[Dataset]
+    runs: list[Run]

@@ -1,0 +1,149 @@
+"""The tables of one data set as text, for the terminal and the page alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rich.filesize import decimal
+
+from fedcsi.report.summary import ArmSummary, Dataset, Margin, RatePoint, Saving
+
+MISSING = "-"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A heading over a unit, and one cell for each arm."""
+
+    heading: str
+    unit: str
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Arms by columns. No row or column is empty."""
+
+    title: str
+    arms: list[str]
+    columns: list[Column]
+
+
+_Cell = Callable[[ArmSummary], str | None]
+
+
+def describe(dataset: Dataset) -> str:
+    """Return a line such as "cost2100-indoor, 8 UEs, 3 seeds"."""
+    counts = [(dataset.ues, "UE"), (len(dataset.seeds), "seed")]
+    return ", ".join([*dataset.domains, *(f"{n:,} {noun}{'s' * (n != 1)}" for n, noun in counts)])
+
+
+def line_up(arms: Sequence[ArmSummary]) -> str:
+    """Return a line that says which model each arm runs."""
+    names: dict[str, list[str]] = {}
+    for arm in arms:
+        names.setdefault(arm.model, []).append(arm.arm)
+    parts = [m if own == [m] else f"{m} ({', '.join(own)})" for m, own in names.items()]
+    return f"Model{'s' * (len(parts) != 1)}: {'; '.join(parts)}"
+
+
+def tables(dataset: Dataset, arms: Sequence[ArmSummary]) -> dict[str, Table]:
+    """Return those of "quality", "domains", "source", "cost", "curve" and "savings" that apply."""
+    payloads = sorted({point.bits for arm in arms if len(arm.curve) > 1 for point in arm.curve})
+    references = dict.fromkeys(p.saving.against for arm in arms for p in arm.curve if p.saving)
+
+    def at(bits: int, cell: Callable[[RatePoint], str | None]) -> tuple[str, str, _Cell]:
+        return (
+            f"{bits:,}",
+            "bits",
+            lambda a: next((cell(p) for p in a.curve if p.bits == bits), None),
+        )
+
+    def domain(name: str) -> tuple[str, str, _Cell]:
+        return name, "dB", lambda arm: _number(arm.nmse_db_by_domain.get(name))
+
+    saved_at = sorted({point.bits for arm in arms for point in arm.curve if point.saving})
+    layouts: dict[str, tuple[str, list[tuple[str, str, _Cell]]]] = {
+        "quality": (
+            f"Quality on {dataset.tested_on} samples",
+            [
+                ("Payload", "bits", lambda arm: arm.payload),
+                ("NMSE", "dB", lambda arm: _number(arm.nmse_db, arm.ci95["nmse_db"])),
+                ("Gain", "dB", lambda arm: _margin(arm.gain)),
+                ("NMSE_ER", "dB", lambda arm: _number(arm.nmse_er_db)),
+                ("rho", "", lambda arm: _number(arm.rho, digits=3)),
+                ("GGAP", "dB", lambda arm: _number(arm.ggap_db)),
+                ("Worst UE", "dB", lambda arm: _number(arm.worst_ue_nmse_db)),
+            ],
+        ),
+        "domains": (
+            "NMSE by domain",
+            [domain(name) for name in dataset.domains if len(dataset.domains) > 1],
+        ),
+        "source": (
+            "On the source domain, CDL",
+            [
+                ("NMSE", "dB", lambda arm: _number(arm.source_nmse_db)),
+                ("Forgetting", "dB", lambda arm: _number(arm.source_forgetting_db)),
+                ("OF1", "%", lambda arm: _percent(arm.source_of1)),
+                ("CF1", "%", lambda arm: _percent(arm.source_cf1)),
+            ],
+        ),
+        "cost": (
+            "Traffic of all UEs, and time",
+            [
+                ("Rounds", "", lambda arm: str(max((p.round for p in arm.rounds), default=0))),
+                ("Uplink", "", lambda arm: _size(arm.uplink_bytes) or "0"),
+                ("Downlink", "", lambda arm: _size(arm.downlink_bytes) or "0"),
+                ("Feedback", "", lambda arm: _size(arm.feedback_bytes)),
+                ("Monitoring", "", lambda arm: _size(arm.monitor_bytes)),
+                ("Time", "s", lambda arm: _number(arm.seconds, digits=1)),
+            ],
+        ),
+        "curve": (
+            "NMSE in dB against bits",
+            [at(bits, lambda point: _number(point.nmse_db)) for bits in payloads],
+        ),
+        "savings": (
+            f"Bits saved at equal NMSE, against {'the best of ' * (len(references) > 1)}"
+            + ", ".join(references),
+            [at(bits, lambda point: _saving(point.saving)) for bits in saved_at],
+        ),
+    }
+    built = {key: _table(title, columns, arms) for key, (title, columns) in layouts.items()}
+    return {key: table for key, table in built.items() if table.columns}
+
+
+def _table(title: str, columns: list[tuple[str, str, _Cell]], arms: Sequence[ArmSummary]) -> Table:
+    rows = [arm for arm in arms if any(cell(arm) for _, _, cell in columns)]
+    filled = [
+        Column(heading, unit, [cell(arm) or MISSING for arm in rows])
+        for heading, unit, cell in columns
+        if any(cell(arm) for arm in rows)
+    ]
+    return Table(title, [arm.arm for arm in rows], filled)
+
+
+def _number(value: float | None, noise: float | None = None, digits: int = 2) -> str | None:
+    if value is None:
+        return None
+    return f"{value:z.{digits}f}" + ("" if noise is None else f" ±{noise:.{digits}f}")
+
+
+def _margin(margin: Margin | None) -> str | None:
+    return _number(margin.mean_db, margin.ci95_db) if margin else None
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else _number(100 * share, digits=1)
+
+
+def _size(count: int) -> str | None:
+    return decimal(count) if count else None
+
+
+def _saving(saving: Saving | None) -> str | None:
+    if saving is None:
+        return None
+    if saving.share < -1:
+        return f"{'>' * (saving.bound == 'at most')}{1 - saving.share:.1f}x bits"
+    return {"at least": ">", "at most": "<", None: ""}[saving.bound] + f"{saving.share:z.0%}"

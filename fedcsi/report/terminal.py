@@ -1,0 +1,72 @@
+"""The report on stdout. Text folds and wide tables split, so nothing is cropped."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from fedcsi.report.summary import Summary
+from fedcsi.report.tables import Column, Table, describe, line_up, tables
+
+_MIN_WIDTH = 50
+#: Longer arm names and headings fold.
+_LABEL_WIDTH = 24
+_GAP = 2
+
+
+def show(summary: Summary) -> None:
+    """Print the verdicts, the notes and then the tables."""
+    console = Console(highlight=False)
+    console.width = max(console.width, _MIN_WIDTH)
+
+    def plain(text: str, style: str = "") -> Text:
+        printable = "".join(char if char.isprintable() else " " for char in text)
+        return Text(printable.encode(console.encoding, "replace").decode(console.encoding), style)
+
+    several = len(summary.datasets) > 1
+    for verdict in summary.verdicts:
+        where = f"Data set {verdict.dataset}: " if several else ""
+        console.print(plain(where + verdict.text, "bold" if verdict.scope == "overall" else ""))
+    for note in summary.notes:
+        console.print(plain(note, "yellow"))
+    for dataset in summary.datasets:
+        where = f"Data set {dataset.dataset} ({', '.join(dataset.folders)})" if several else "Data"
+        console.print(Text("\n") + plain(f"{where}: {describe(dataset)}", "bold"))
+        arms = [arm for arm in summary.arms if arm.dataset == dataset.dataset]
+        console.print(plain(line_up(arms)))
+        for table in tables(dataset, arms).values():
+            console.print(Text("\n") + plain(table.title, "bold"))
+            names = min(max(map(cell_len, ["Arm", *table.arms])), _LABEL_WIDTH)
+            for columns in _fitting(table, console.width - names):
+                grid = Grid(
+                    box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False
+                )
+                grid.add_column("Arm", overflow="fold", width=names)
+                for column in columns:
+                    heading = plain(column.heading)
+                    if any(other.unit for other in columns):
+                        heading += Text(f"\n{column.unit}")
+                    grid.add_column(heading, justify="right", overflow="fold", width=_width(column))
+                for row in zip(table.arms, *(column.cells for column in columns), strict=True):
+                    grid.add_row(*map(plain, row))
+                console.print(grid)
+    console.print()
+    console.print(plain("Gain is over the frozen model. ± is a 95 % t interval over seeds."))
+
+
+def _width(column: Column) -> int:
+    return min(max(map(cell_len, [column.heading, column.unit, *column.cells])), _LABEL_WIDTH)
+
+
+def _fitting(table: Table, room: int) -> Iterator[list[Column]]:
+    """Deal the columns, in order, into groups no wider than `room`."""
+    group: list[Column] = []
+    for column in table.columns:
+        if group and sum(_width(c) + _GAP for c in [*group, column]) > room:
+            yield group
+            group = []
+        group.append(column)
+    yield group
