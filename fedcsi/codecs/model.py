@@ -19,7 +19,7 @@ from fedcsi import arrays, files, registry
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.codec import Codec
 from fedcsi.errors import InputError, unknown
-from fedcsi.validation import read_versioned
+from fedcsi.validation import parse_versioned
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
@@ -27,6 +27,7 @@ SHIPPED = Path(__file__).parents[1] / "shipped"
 
 FAMILIES = {
     "neural": "fedcsi.codecs.neural:NeuralCodec",
+    "topk": "fedcsi.codecs.topk:TopK",
 }
 
 
@@ -119,7 +120,7 @@ def load_model(model: files.StrPath | Model) -> Model:
     if isinstance(model, Model):
         return model
     folder = locate(model)
-    manifest = read_versioned(_Manifest, folder / MANIFEST, FORMAT_VERSION)
+    manifest = parse_versioned(_Manifest, (folder / MANIFEST).read_bytes(), folder, FORMAT_VERSION)
 
     def get(part: str) -> Arrays:
         if part not in manifest.digests:
