@@ -13,7 +13,7 @@ import numpy as np
 
 LIGHT_SPEED_MPS = 3e8
 
-_BEARING_OFFSET_RAD = np.radians([43, 39])  # mean and deviation
+_BEARING_OFFSET_RAD = (np.radians(43), np.radians(39))  # mean and deviation
 
 
 class LogNormal(NamedTuple):

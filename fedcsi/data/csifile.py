@@ -134,7 +134,8 @@ def write_csi(path: StrPath, batches: Iterable[CsiSet], settings: Mapping[str, A
     count, layout = 0, None
     with atomic(path) as scratch:
         scratch.touch()  # HDF5 words a refusal badly
-        with h5py.File(scratch, "w") as file:
+        # The layout of HDF5 1.10 has checksums on its metadata too.
+        with h5py.File(scratch, "w", libver=("v110", "v110")) as file:
             file.attrs.update(format_version=FORMAT_VERSION, settings=json.dumps(dict(settings)))
             stored: dict[str, h5py.Dataset] = {}
             for batch in filter(len, batches):
@@ -211,7 +212,7 @@ class _Reader:
         if "response" in self.extras:
             extras["response"], _ = self.checked("response", part, shift)
         if "labels" in extras:
-            wrong = ~np.isin(extras["labels"], (0, 1)).all(axis=1)
+            wrong = np.isin(extras["labels"], (0, 1), invert=True)
             self._refuse("labels", part, wrong, "has a value other than 0 or 1")
         types = {"labels": np.uint8, "env": np.int64, "domain": np.int64, "pos": np.float64}
         return {key: np.asarray(array, types.get(key)) for key, array in extras.items()}
@@ -227,7 +228,7 @@ class _Reader:
 
     def _refuse(self, key: str, part: slice, wrong: np.ndarray, problem: str) -> None:
         if wrong.any():
-            index = part.start + wrong.argmax()
+            index = part.start + np.argwhere(wrong)[0, 0]
             raise InputError(f"{self.name}: sample {index} of {key!r} {problem}")
 
     def _fits(self, key: str, extra: h5py.Dataset) -> bool:

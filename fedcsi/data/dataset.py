@@ -102,8 +102,8 @@ def check_size(what: str, samples: int, rows: int, antennas: int) -> None:
     """Raise `InputError` if an array of CSI is past the limits on its shape."""
     if samples > MAX_SAMPLES or rows > MAX_ROWS or antennas > MAX_ANTENNAS:
         raise InputError(
-            f"{what} has shape {[samples, rows, antennas]}; the limits are {MAX_SAMPLES:,} samples, "
-            f"{MAX_ROWS} rows and {MAX_ANTENNAS} antennas"
+            f"{what} has shape {[samples, rows, antennas]}; the limits are {MAX_SAMPLES:,} "
+            f"samples, {MAX_ROWS} rows and {MAX_ANTENNAS} antennas"
         )
 
 

@@ -49,7 +49,7 @@ def generate(scenario: str, samples: int, seed: int = 0, **settings: Any) -> Csi
 def generate_file(
     scenario: str, samples: int, out: StrPath, seed: int = 0, **settings: Any
 ) -> None:
-    """Stream the samples of `generate` into the CSI file `out`, with the settings that made them."""
+    """Stream the samples of `generate` into the CSI file `out`, which records the settings."""
     job = _job(scenario, samples, seed, settings)
     folder = next(parent for parent in (Path(out).absolute() / "_").parents if parent.exists())
     free_bytes = shutil.disk_usage(folder).free

@@ -43,12 +43,13 @@ def _seeded_sionna(rng: np.random.Generator) -> Iterator[None]:
 class SystemLevel(Scenario):
     """The settings of all four scenarios.
 
-    `pattern` is that of the base station's elements. `los` forces every UE outside a building (or
-    in the office) into or out of line of sight; `None` draws the state by Table 7.4.2-1.
+    `pattern` is that of the base station's elements; "directional" is Table 7.3-1. `los` forces
+    each UE outside a building (or in the office) into or out of line of sight; `None` draws the
+    state by Table 7.4.2-1.
     """
 
     carrier_hz: float = Field(3.5e9, ge=0.5e9, le=100e9)
-    pattern: Literal["omni", "38.901"] = "omni"
+    pattern: Literal["omni", "directional"] = "omni"
     los: bool | None = None
 
     _model: ClassVar[str]  # the name of Sionna's class
@@ -62,6 +63,7 @@ class SystemLevel(Scenario):
         while True:
             with _seeded_sionna(rng):
                 topology = self._drop(rng, min(64, _LINKS_PER_BLOCK // self.antennas))
+                channel.reset_topology()  # or each block would reuse the indoor distances
                 channel.set_topology(*topology, los="random" if self.los is None else self.los)
                 gain, delay = channel(1, 1.0)
             delay_s = delay[:, 0, 0].double().numpy()
@@ -85,7 +87,7 @@ class SystemLevel(Scenario):
         return getattr(tr38901, self._model)(
             carrier_frequency=self.carrier_hz,
             ut_array=array(1, "omni"),
-            bs_array=array(self.antennas, self.pattern),
+            bs_array=array(self.antennas, "omni" if self.pattern == "omni" else "38.901"),
             direction="downlink",
             enable_pathloss=False,
             enable_shadow_fading=False,

@@ -1,0 +1,66 @@
+"""Samples for a config's `Source`: a scenario or a file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fedcsi import seeds
+from fedcsi.config import Source
+from fedcsi.csi.transforms import unit_energy
+from fedcsi.data.csifile import peek, read_csi
+from fedcsi.data.dataset import CsiSet
+from fedcsi.data.scenarios import check_settings, generate
+from fedcsi.errors import InputError
+
+#: What a scenario makes where the config gives no count. A file gives all that it has.
+DEFAULT_SAMPLES, DEFAULT_TEST_SAMPLES = 2000, 500
+
+_CHUNK = 4096
+
+
+def check_source(source: Source) -> tuple[int, int]:
+    """Check what can be checked without drawing samples, and return their (delay, angle) shape."""
+    if source.scenario:
+        settings = check_settings(source.scenario, source.settings)
+        return settings.taps, settings.antennas
+    assert source.file
+    shape = peek(source.file)[1:]
+    if source.test_file:
+        if (other := peek(source.test_file)[1:]) != shape:
+            raise InputError(f"{source.file} has samples of {shape}, {source.test_file} of {other}")
+        if Path(source.test_file).samefile(source.file):
+            raise InputError(f"{source.file} cannot be both the training file and the test file")
+    return shape
+
+
+def draw(
+    source: Source, samples: int | None, test_samples: int | None, seed: int
+) -> tuple[CsiSet, CsiSet]:
+    """Return training and test samples at unit energy. A file without a test file has no tests.
+
+    A scenario's two sets share their environments. A file's samples come in random order.
+    """
+    if source.scenario:
+        count = samples or DEFAULT_SAMPLES
+        tests = DEFAULT_TEST_SAMPLES if test_samples is None else test_samples
+        data = _normalised(generate(source.scenario, count + tests, seed, **source.settings))
+        return data.take(slice(count)), data.take(slice(count, None))
+    assert source.file
+    train = _from_file(source.file, samples, seed)
+    if source.test_file is None or test_samples == 0:
+        return train, train.take(slice(0))
+    return train, _from_file(source.test_file, test_samples, seed)
+
+
+def _from_file(path: str, samples: int | None, seed: int) -> CsiSet:
+    data = read_csi(path)
+    if samples and samples > len(data):
+        raise InputError(f"{samples} samples are asked of {path}, which has {len(data)}")
+    order = seeds.generator(seed, "file order").permutation(len(data))
+    return _normalised(replace(data, domain=None).take(order[:samples]))
+
+
+def _normalised(data: CsiSet) -> CsiSet:
+    """Scale in place, a chunk at a time, so that a large set is never held twice."""
+    for start in range(0, len(data), _CHUNK):
+        data.h[start : start + _CHUNK] = unit_energy(data.h[start : start + _CHUNK])
+    return data
