@@ -38,8 +38,10 @@ class Arm:
     unquantised: bool
     #: Each UE's payload.
     bits: tuple[int, ...]
-    #: By dotted key, the arm's own overrides included.
+    #: By dotted key, with the arm's own overrides, and with a digest in place of the model's name.
     settings: dict[str, Any]
+    #: The shipped name or the folder that the model came from.
+    origin: str
     folder: str
     trials: dict[int, Totals] = field(default_factory=dict)
 
@@ -106,7 +108,11 @@ def _clash(first: RunRecord, second: RunRecord) -> bool:
 
 def _data_settings(record: RunRecord) -> dict[str, Any]:
     flat = _flatten({key: value for key, value in record.config.items() if key in _DATA_KEYS})
-    return {key: value for key, value in flat.items() if not key.endswith(".bits")}
+    return {
+        key: record.inputs.get(str(value), value) if key.endswith("file") else value
+        for key, value in flat.items()
+        if not key.endswith(".bits")
+    }
 
 
 def _flatten(value: Any, key: str = "") -> dict[str, Any]:
@@ -127,7 +133,8 @@ def _arms(run: Loaded) -> Iterator[tuple[Arm, Totals]]:
         entry = _flatten(entries.get(trial.arm, {}))
         settings = _flatten(record.config)
         settings |= {k.removeprefix("set."): v for k, v in entry.items() if k.startswith("set.")}
-        settings["model"] = entry.get("model") or settings.get("model")
+        origin = str(entry.get("model") or settings.get("model"))
+        settings["model"] = record.inputs.get(origin, origin)
         settings = {
             key: value
             for key, value in settings.items()
@@ -136,7 +143,7 @@ def _arms(run: Loaded) -> Iterator[tuple[Arm, Totals]]:
         }
         totals = add_up(trial)
         described = (trial.arm, trial.model, trial.method, trial.unquantised, totals.bits)
-        yield Arm(*described, settings, run.folder), totals
+        yield Arm(*described, settings, origin, run.folder), totals
 
 
 def _continues(arm: Arm, new: Arm, totals: Totals) -> bool:
@@ -171,6 +178,7 @@ def _marks(arms: list[Arm]) -> list[str]:
     traits = itertools.chain(
         [[arm.model for arm in arms], [arm.method for arm in arms]],
         [[f"{arm.payload} bits" for arm in arms]],
+        [[arm.origin for arm in arms]],
         ([f"{key}={arm.settings.get(key)}" for arm in arms] for key in keys),
         [[arm.folder for arm in arms]],
     )

@@ -144,6 +144,6 @@ def _size(count: int) -> str | None:
 def _saving(saving: Saving | None) -> str | None:
     if saving is None:
         return None
-    if saving.share < -1:
+    if saving.share <= -1:
         return f"{'>' * (saving.bound == 'at most')}{1 - saving.share:.1f}x bits"
     return {"at least": ">", "at most": "<", None: ""}[saving.bound] + f"{saving.share:z.0%}"

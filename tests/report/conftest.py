@@ -44,7 +44,7 @@ class Maker:
     def seeds(self, arm, scores_db, **fields):
         return [self.trial(arm, db, seed, **fields) for seed, db in enumerate(scores_db)]
 
-    def run(self, trials, digest="a", tested_on="test", **config):
+    def run(self, trials, digest="a", tested_on="test", inputs=None, **config):
         seeds = sorted({trial.seed for trial in trials})
         compare = list(dict.fromkeys(trial.arm for trial in trials))
         settings = RunConfig(**{"seeds": seeds, "compare": compare} | config)
@@ -53,6 +53,7 @@ class Maker:
             name=settings.name,
             config=settings.model_dump(mode="json"),
             data_digests={seed: f"{digest}{seed}" for seed in seeds},
+            inputs=inputs or {},
             tested_on=tested_on,
             environment={"engine": "local"},
             trials=trials,

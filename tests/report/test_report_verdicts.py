@@ -118,3 +118,15 @@ def test_equal_digests_join_runs_whatever_the_file_is_called(make):
     folders = [make.run([trial], data=f"{n}.h5") for n, trial in enumerate(trials)]
     found = summary(*folders, make.run(make.seeds("da-h", [-9, -9.1]), data="moved.h5"))
     assert len(found.datasets) == 1 and found.verdicts[0].margin.paired_seeds == 2
+
+
+def test_files_and_models_are_known_by_content(make):
+    def run(seed, file, model, file_digest="f", model_digest="m"):
+        inputs = {file: file_digest, model: model_digest}
+        return make.run([make.trial("dt", -8, seed)], inputs=inputs, data=file, model=model)
+
+    first = run(0, "a.h5", "net")
+    assert [arm.seeds for arm in summary(first, run(1, "./a.h5", "./net")).arms] == [[0, 1]]
+    assert len(summary(first, run(1, "a.h5", "net", file_digest="changed")).datasets) == 2
+    retrained = summary(first, run(1, "a.h5", "new", model_digest="changed"))
+    assert [arm.arm for arm in retrained.arms] == ["dt (net)", "dt (new)"]
