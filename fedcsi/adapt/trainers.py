@@ -6,5 +6,6 @@ yet. The caller saves the model and then removes `work`.
 """
 
 TRAINERS = {
+    "klt": "fedcsi.adapt.klt:pretrain",
     "neural": "fedcsi.adapt.pretrain:pretrain",
 }
