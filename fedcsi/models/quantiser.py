@@ -1,0 +1,80 @@
+"""The scalar quantiser between a network's encoder and its decoder.
+
+A value v with running power p is companded to u = sigmoid(v/(c·√p)) and u is cut into 2^w equal
+cells. Indices take their exact width. The values share the other bits by reverse water-filling:
+each further bit goes to the value with the largest p·4^(-w).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedcsi.errors import InputError
+
+#: The noise of this many bits is 80 dB down; only the unquantised setting spends more.
+MAX_WIDTH = 16
+_SPREAD = 1.3  # c
+_MOMENTUM = 0.1
+
+
+class Quantiser(nn.Module):
+    """Quantises `values` real numbers that travel with indices of the given `index_sizes`."""
+
+    running_power: Tensor
+
+    def __init__(self, values: int, index_sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.index_sizes = list(index_sizes)
+        self.index_widths = [(size - 1).bit_length() for size in index_sizes]
+        self.size = values + len(index_sizes)
+        self.register_buffer("running_power", torch.ones(values))
+
+    @property
+    def default_bits(self) -> int:
+        """4·M for a codeword of M entries."""
+        return 4 * self.size
+
+    @property
+    def unquantised_bits(self) -> int:
+        """32·M: from this budget on, values travel as float32."""
+        return 32 * self.size
+
+    def widths(self, bits: int) -> np.ndarray:
+        """Return each value's width in a quantised report of `bits`.
+
+        Only exact operations on stored numbers decide, so that every machine agrees.
+        """
+        powers = self.running_power.double().cpu().numpy()
+        least = sum(self.index_widths) + len(powers)
+        if bits < least:
+            raise InputError(
+                f"{bits} bits are too few: this network needs at least {least}, for its "
+                f"{len(self.index_widths)} indices and one bit for each of its {len(powers)} values"
+            )
+        worth = np.ldexp(powers, -2 * np.arange(1, MAX_WIDTH)[:, None])
+        taken = np.argsort(-worth, axis=None, kind="stable")[: bits - least]
+        return 1 + np.bincount(taken % len(powers), minlength=len(powers))
+
+    def to_cells(self, values: Tensor, widths: np.ndarray) -> Tensor:
+        """Return the cell of each of `[batch, value]`, a whole number below 2^width."""
+        count = values.new_tensor(2.0**widths)
+        return torch.minimum(((values / self._scale()).sigmoid() * count).floor(), count - 1)
+
+    def from_cells(self, cells: Tensor, widths: np.ndarray) -> Tensor:
+        """Return the value at the middle of each cell."""
+        return ((cells + 0.5) / cells.new_tensor(2.0**widths)).logit() * self._scale()
+
+    def forward(self, values: Tensor, bits: int) -> Tensor:
+        """Return what the decoder would receive, with gradients passed straight through."""
+        sent = values.detach()
+        if self.training:
+            self.running_power.lerp_(sent.square().mean(0), _MOMENTUM)
+        if bits >= self.unquantised_bits:
+            return values
+        widths = self.widths(bits)
+        return values + (self.from_cells(self.to_cells(sent, widths), widths) - sent)
+
+    def _scale(self) -> Tensor:
+        return _SPREAD * self.running_power.clamp_min(1e-12).sqrt()
