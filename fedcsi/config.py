@@ -16,11 +16,17 @@ from fedcsi.validation import Settings
 
 MAX_UES = 100_000
 MAX_SAMPLES = 1_000_000
+MAX_BITS = 65_536
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Bits = Annotated[int, Field(ge=1, le=MAX_BITS)]
 UeCount = Annotated[int, Field(ge=1, le=MAX_UES)]
 SampleCount = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+#: Lets `seeds=0,1,2` stand for `seeds=[0,1,2]`.
+Commas = BeforeValidator(
+    lambda value: [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+)
 
 
 class Source(Settings):
@@ -60,7 +66,7 @@ class Group(Settings):
     samples: SampleCount | None = None
     test_samples: SampleCount | None = None
     shards: str = "iid"
-    bits: PositiveInt | None = None
+    bits: Bits | None = None
 
 
 class Arm(Settings):
@@ -69,6 +75,7 @@ class Arm(Settings):
     method: str | None = None
     model: str | None = None
     label: str | None = None
+    bits: Bits | None = None
     set: dict[str, Any] = {}
 
     @model_validator(mode="before")
@@ -96,7 +103,7 @@ class LocalSettings(Settings):
     batch: PositiveInt = 25
     lr: PositiveFloat = 2e-3
     augment_from: Share = 0.47
-    augment_sigma: NonNegativeFloat = 0.1
+    augment_sigma: NonNegativeFloat = 0.03
 
 
 class DaSettings(Settings):
@@ -105,8 +112,7 @@ class DaSettings(Settings):
     distribution_weight: NonNegativeFloat = 0.1
     adversarial_weight: NonNegativeFloat = 0.01
     confidence: Share = 0.9
-    source_samples: Annotated[int, Field(ge=2, le=MAX_SAMPLES)] = 1000
-    mask_at_inference: bool = True
+    mask: Literal["always", "training", "never"] = "always"
 
 
 class AtcSettings(Settings):
@@ -118,12 +124,15 @@ class RunConfig(Group):
 
     name: str = "run"
     model: str = "hybridcvlnet-16"
-    compare: Annotated[list[Arm], OneOrMany, Field(min_length=1)] = [Arm(method="frozen"), Arm()]
-    seeds: Annotated[list[NonNegativeInt], OneOrMany, Field(min_length=1)] = [0]
+    methods: Annotated[list[Arm], OneOrMany, Commas, Field(min_length=1)] = [
+        Arm(method="frozen"),
+        Arm(),
+    ]
+    seeds: Annotated[list[NonNegativeInt], OneOrMany, Commas, Field(min_length=1)] = [0]
     groups: list[Group] = []
     validation: Annotated[float, Field(ge=0, le=0.5)] = 0.1
-    source_test_samples: Annotated[int, Field(ge=0, le=MAX_SAMPLES)] = 1000
-    curve_bits: Annotated[list[PositiveInt], OneOrMany] = []
+    source_test_samples: Annotated[int, Field(ge=0, le=MAX_SAMPLES)] = 500
+    curve_bits: Annotated[list[Bits], OneOrMany, Commas] = []
     federation: FederationSettings = FederationSettings()
     local: LocalSettings = LocalSettings()
     da: DaSettings = DaSettings()

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from fedcsi import files
 from fedcsi.errors import InputError
-from fedcsi.validation import read_versioned
+from fedcsi.validation import parse_versioned
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -135,6 +135,8 @@ class RunRecord(BaseModel):
     name: str
     #: The whole config, defaults included.
     config: dict[str, Any]
+    #: A digest of each model and file that the config names.
+    inputs: dict[str, str] = {}
     #: A digest of the UEs' samples for each seed. Only trials with equal digests pair up.
     data_digests: dict[int, str]
     #: What the test scores are measured on: "validation" where a file came without a test file.
@@ -153,4 +155,4 @@ def load_record(folder: files.StrPath) -> RunRecord:
     path = Path(folder) if Path(folder).is_file() else Path(folder) / RECORD
     if not path.is_file():
         raise InputError(f"{folder} is not a finished run: it has no {RECORD}")
-    return read_versioned(RunRecord, path, FORMAT_VERSION)
+    return parse_versioned(RunRecord, path.read_bytes(), path, FORMAT_VERSION)

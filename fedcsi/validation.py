@@ -13,7 +13,9 @@ from fedcsi.errors import InputError, unknown
 class Settings(BaseModel):
     """Frozen settings that refuse unknown keys and non-finite numbers."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -35,10 +37,10 @@ def validate(schema: type[ModelT], values: Any) -> ModelT:
     raise InputError(f"{key}: {problem}" if key else problem)
 
 
-def read_versioned(schema: type[ModelT], path: Path, newest: int) -> ModelT:
-    """Read a JSON file that fedcsi wrote, whose `format_version` is at most `newest`."""
+def parse_versioned(schema: type[ModelT], content: bytes, path: Path, newest: int) -> ModelT:
+    """Parse JSON that fedcsi wrote into `path`, whose `format_version` is at most `newest`."""
     try:
-        values = json.loads(path.read_bytes())
+        values = json.loads(content)
         version = int(values["format_version"])
         if version <= newest:
             return validate(schema, values)
@@ -57,8 +59,9 @@ def _unknown_key(schema: type[BaseModel], location: tuple[int | str, ...]) -> In
     known = [prefix + field for field in schema.model_fields]
     for field, info in schema.model_fields.items():
         section = info.annotation
-        if section in _models(section) and name in section.model_fields:  # type: ignore[union-attr]
-            return InputError(f"unknown key '{prefix}{name}'; did you mean '{prefix}{field}.{name}'?")
+        if any(model is section and name in model.model_fields for model in _models(section)):
+            meant = f"{prefix}{field}.{name}"
+            return InputError(f"unknown key {prefix + name!r}; did you mean {meant!r}?")
     return unknown("key", prefix + name, known)
 
 

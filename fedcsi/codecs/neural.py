@@ -1,0 +1,83 @@
+"""A network as a codec: its indices, then its quantised values, as bits."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedcsi.arrays import Arrays
+from fedcsi.codecs import bitfields
+from fedcsi.codecs.codec import Codec, Reports, Shape
+from fedcsi.csi.transforms import Csi
+from fedcsi.errors import InputError
+from fedcsi.models.categories import predict
+from fedcsi.models.hybridcvlnet import Codeword
+from fedcsi.models.networks import NetworkSettings, set_weights
+from fedcsi.validation import validate
+
+_BATCH = 128  # keeps the feature maps in cache
+_LARGEST_VALUE = 1e6  # far beyond any encoder's; a damaged float32 report still decodes finitely
+
+
+class NeuralCodec(Codec):
+    """Runs the network in double precision.
+
+    Matrix products round differently with the batch size and the thread count. In float32 that
+    would now and then move a value into the next cell or a peak to another place.
+    """
+
+    def __init__(self, settings: dict[str, Any], shared: Arrays, private: Arrays) -> None:
+        self.network = validate(NetworkSettings, settings).build()
+        set_weights(self.network, shared | private)
+        self.network.double().eval()
+        self.quantiser = self.network.quantiser
+        self.default_bits = self.quantiser.default_bits
+        self.unquantised_bits = self.quantiser.unquantised_bits
+
+    def check(self, bits: int, shape: Shape) -> None:
+        if shape != self.network.shape:
+            raise InputError(
+                "this network codes {} x {} CSI (delay x angle), and the data is {} x {}; "
+                "atc and topk take any size".format(*self.network.shape, *shape)
+            )
+        self.quantiser.widths(bits)
+
+    @torch.inference_mode()
+    def encode(self, h: Csi, bits: int, effort: str = "default") -> Reports:
+        codes = [self.network.encode(batch) for batch in _batches(h)]
+        values, indices = map(torch.cat, zip(*codes, strict=True))
+        widths = self._value_widths(bits)
+        if widths is None:
+            cells = values.float().numpy().view(np.uint32)
+        else:
+            cells = self.quantiser.to_cells(values, widths).long().numpy()
+        return bitfields.pack(np.hstack([indices.numpy(), cells]), self._layout(widths), bits)
+
+    @torch.inference_mode()
+    def decode(self, reports: Reports, bits: int, shape: Shape) -> Csi:
+        sizes, widths = self.quantiser.index_sizes, self._value_widths(bits)
+        places, cells = np.hsplit(bitfields.unpack(reports, self._layout(widths)), [len(sizes)])
+        indices = torch.from_numpy(places % sizes)
+        if widths is None:
+            floats = torch.from_numpy(cells.astype(np.uint32).view(np.float32)).double()
+            values = floats.nan_to_num().clamp(-_LARGEST_VALUE, _LARGEST_VALUE)
+        else:
+            values = self.quantiser.from_cells(torch.from_numpy(cells).double(), widths)
+        codes = map(Codeword, values.split(_BATCH), indices.split(_BATCH))
+        return torch.cat([self.network.decode(code).cfloat() for code in codes]).numpy()
+
+    @torch.inference_mode()
+    def classify(self, h: Csi) -> np.ndarray:
+        return torch.cat([predict(self.network.classify(b)[0]) for b in _batches(h)]).numpy()
+
+    def _value_widths(self, bits: int) -> np.ndarray | None:
+        """Return None where values travel as float32."""
+        return None if bits >= self.quantiser.unquantised_bits else self.quantiser.widths(bits)
+
+    def _layout(self, widths: np.ndarray | None) -> np.ndarray:
+        values = np.full(len(self.quantiser.running_power), 32) if widths is None else widths
+        return np.concatenate([self.quantiser.index_widths, values])
+
+
+def _batches(h: Csi) -> tuple[torch.Tensor, ...]:
+    return torch.from_numpy(h.astype(np.complex128)).split(_BATCH)
