@@ -1,0 +1,12 @@
+# The shipped hybridcvlnet-16, on the regularised CDL set alone:
+#   fedcsi train train-hybridcvlnet-16 --out DIR
+trainer: neural
+name: hybridcvlnet-16
+description: HybridCVLNet at ratio 1/16, pretrained on CDL
+network: {architecture: hybridcvlnet, ratio: 16}
+data: {scenario: cdl}
+samples: 112000
+epochs: 12
+batch: 64
+lr: 3e-3
+seed: 0

@@ -1,0 +1,41 @@
+"""The losses of pretraining and adaptation (HybridCVLNet, eqs. 15, 28 and 29)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from fedcsi.models.layers import power
+
+
+@dataclass(frozen=True)
+class Objective:
+    """L_r + L_Aug + λ_Rug·L_c + λ_RugHDA·L_DA + λ_adv·L_Fadv + (μ/2)·‖w − w_start‖².
+
+    A term whose weight is zero is not computed.
+    """
+
+    #: The payloads that steps take in turn, through the quantiser.
+    bits: tuple[int, ...]
+    #: The share of the schedule after which L_Aug counts, and the deviation of its noise.
+    augment_from: float
+    augment_sigma: float
+    #: λ_Rug, on the training samples' own labels.
+    label_weight: float = 0.0
+    #: λ_RugHDA and τ, on labelled source samples.
+    distribution_weight: float = 0.0
+    confidence: float = 0.0
+    #: λ_adv.
+    adversarial_weight: float = 0.0
+    #: FedProx's μ, on the shared parameters.
+    proximal: float = 0.0
+
+
+def nmse_loss(decoded: Tensor, h: Tensor) -> Tensor:
+    """Return ℓ_r, the mean of ‖h − ĥ‖² over unit-energy samples."""
+    return power(decoded - h).sum() / len(h)
+
+
+def lsgan_losses(true_scores: Tensor, decoded_scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the discriminator's loss, (D(h) − 1)² + D(ĥ)², and the generator's, (D(ĥ) − 1)²."""
+    critic = (true_scores - 1).square().mean() + decoded_scores.square().mean()
+    return critic, (decoded_scores - 1).square().mean()
