@@ -8,7 +8,7 @@ and `Ue.private` on a UE, where checkpoints and rollbacks find it.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -24,7 +24,11 @@ METHODS = {
     "da-d": "fedcsi.federation.methods.neural:DistributionAdaptation",
     "da-f": "fedcsi.federation.methods.neural:FeatureAdaptation",
     "da-h": "fedcsi.federation.methods.neural:HybridAdaptation",
+    "klt": "fedcsi.federation.methods.klt:KltFit",
 }
+
+#: Private arrays whose names start with this serve training alone, and stay out of a saved model.
+TRAINING_STATE = "state/"
 
 
 @dataclass
@@ -128,6 +132,12 @@ class Method(ABC):
     def adapted_settings(self) -> dict[str, object]:
         """Return the codec settings that go with the adapted arrays."""
         return self.model.settings
+
+    def model_with(self, shared: Arrays, private: Callable[[int], Arrays]) -> Model:
+        """Return the model that has these arrays; until they change, it keeps its settings."""
+        adapted = any(array is not self.model.shared.get(name) for name, array in shared.items())
+        settings = self.adapted_settings() if adapted else self.model.settings
+        return replace(self.model, settings=settings, shared=shared, private=private, ues=None)
 
     @abstractmethod
     def serve(self, round: Round) -> Outcome:

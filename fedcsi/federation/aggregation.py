@@ -1,0 +1,72 @@
+"""How the server turns the UEs' trained weights into the next shared network."""
+
+import numpy as np
+
+from fedcsi import arrays
+from fedcsi.arrays import Arrays
+from fedcsi.config import FederationSettings
+from fedcsi.federation.method import Reply
+
+AGGREGATORS = {
+    "fedavg": "fedcsi.federation.aggregation:FedAvg",
+    "fedprox": "fedcsi.federation.aggregation:FedProx",
+    "fedadam": "fedcsi.federation.aggregation:FedAdam",
+}
+
+
+def is_statistic(name: str) -> bool:
+    """Tell running statistics, which no server optimiser may touch, from parameters."""
+    return name.rpartition(".")[2].startswith("running_")
+
+
+class FedAvg:
+    """The mean, weighted by training samples (McMahan et al., arXiv 1602.05629)."""
+
+    #: μ of the term (μ/2)·‖w − w_server‖² in each UE's loss.
+    proximal = 0.0
+
+    def __init__(self, settings: FederationSettings) -> None:
+        self.settings = settings
+
+    def aggregate(
+        self, current: Arrays, replies: list[Reply], memory: Arrays
+    ) -> tuple[Arrays, Arrays]:
+        """Return new values for the arrays of `current`, and the memory for the next round."""
+        total = sum(reply.samples for reply in replies)
+        mean = {}
+        for name, array in current.items():
+            terms = (reply.arrays[name] * np.float64(reply.samples / total) for reply in replies)
+            mean[name] = np.asarray(sum(terms), array.dtype)
+        return mean, {}
+
+
+class FedProx(FedAvg):
+    """FedAvg, with UEs pulled towards the server's weights (Li et al., arXiv 1812.06127)."""
+
+    def __init__(self, settings: FederationSettings) -> None:
+        super().__init__(settings)
+        self.proximal = settings.prox_mu
+
+
+class FedAdam(FedAvg):
+    """Adam on the mean change Δ of each parameter (Reddi et al., arXiv 2003.00295).
+
+    m ← β₁m + (1 − β₁)Δ,  v ← β₂v + (1 − β₂)Δ²,  w ← w + η·m/(√v + τ), from m = 0 and v = τ².
+    """
+
+    beta1, beta2, tau = 0.9, 0.99, 1e-3
+
+    def aggregate(
+        self, current: Arrays, replies: list[Reply], memory: Arrays
+    ) -> tuple[Arrays, Arrays]:
+        result, _ = super().aggregate(current, replies, memory)
+        first, second = arrays.under("m/", memory), arrays.under("v/", memory)
+        for name in current:
+            if is_statistic(name):
+                continue
+            change = result[name] - current[name]
+            first[name] = self.beta1 * first.get(name, 0) + (1 - self.beta1) * change
+            second[name] = self.beta2 * second.get(name, self.tau**2) + (1 - self.beta2) * change**2
+            step = self.settings.server_lr * first[name] / (np.sqrt(second[name]) + self.tau)
+            result[name] = current[name] + step
+        return result, arrays.nest("m/", first) | arrays.nest("v/", second)

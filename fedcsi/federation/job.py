@@ -1,0 +1,79 @@
+"""A job: one method on one model and one fleet. Its file is all that server and UEs start from.
+
+    ROOT/jobs/KEY/job.json                  the job
+    ROOT/jobs/KEY/server.safetensors        the server's checkpoint
+    ROOT/ues/K/samples-SEED.safetensors     UE K's stream
+    ROOT/ues/K/KEY/                         UE K's store
+
+Nothing under `ues/K` is read by the server or by another UE.
+"""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fedcsi import files, registry
+from fedcsi.codecs.model import Model, load_model
+from fedcsi.config import RunConfig
+from fedcsi.errors import InputError
+from fedcsi.federation.method import METHODS, Method
+
+
+class Job(BaseModel):
+    """One arm with one seed."""
+
+    key: str
+    label: str
+    #: The pretrained model's folder, which the gNB and every UE have, and its fingerprint.
+    model: Path
+    fingerprint: str
+    method: str
+    config: RunConfig
+    seed: int
+    shape: tuple[int, int]
+    #: Each UE's payload.
+    bits: list[int]
+
+    def save(self, root: Path) -> None:
+        """Write the job's file."""
+        files.write(job_path(root, self.key), self.model_dump_json())
+
+    def build(self) -> Method:
+        """Return the job's method."""
+        return build_method(self.method, load_model(self.model), self.config, self.seed)
+
+
+def build_method(name: str, model: Model, config: RunConfig, seed: int) -> Method:
+    """Return the method `name` for `model`, or raise `InputError` if it adapts no such model."""
+    method = registry.load(METHODS, "method", name)
+    if method.families is not None and model.family not in method.families:
+        raise InputError(
+            f"method {name!r} cannot adapt {model.name}, whose own method is {model.method!r}"
+        )
+    return method(model, config, seed)
+
+
+def job_path(root: Path, key: str) -> Path:
+    """Return the file of a job."""
+    return root / "jobs" / key / "job.json"
+
+
+def load_jobs(root: Path) -> list[Job]:
+    """Return all jobs, in the order of their keys."""
+    paths = sorted(root.glob("jobs/*/job.json"))
+    return [Job.model_validate_json(path.read_bytes()) for path in paths]
+
+
+def checkpoint_path(root: Path, job: Job) -> Path:
+    """Return the file of the server's state."""
+    return job_path(root, job.key).with_name("server.safetensors")
+
+
+def stream_path(root: Path, ue: int, seed: int) -> Path:
+    """Return the file of a UE's samples."""
+    return root / "ues" / str(ue) / f"samples-{seed}.safetensors"
+
+
+def store_path(root: Path, ue: int, job: Job) -> Path:
+    """Return the folder of a UE's private state."""
+    return root / "ues" / str(ue) / job.key

@@ -1,0 +1,108 @@
+"""DT and the three DA modes of HybridCVLNet, federated: local training, then aggregation."""
+
+import torch
+
+from fedcsi import arrays, registry, seeds
+from fedcsi.adapt.learner import DISCRIMINATOR, Learner
+from fedcsi.adapt.objective import Objective
+from fedcsi.arrays import Arrays
+from fedcsi.codecs.model import Model
+from fedcsi.config import RunConfig
+from fedcsi.federation.aggregation import AGGREGATORS, FedAvg
+from fedcsi.federation.method import TRAINING_STATE, Method, Outcome, Round, Ue, like
+from fedcsi.models.discriminator import Discriminator
+from fedcsi.models.layers import randomise
+from fedcsi.models.networks import NetworkSettings, get_weights, set_weights, split_private
+from fedcsi.validation import validate
+
+
+class DirectTransfer(Method):
+    """`dt`: fine-tune on the reconstruction loss alone."""
+
+    families = ("neural",)
+    default_rounds = 20
+    #: Whether the loss has ML-AdaMatch's term, and the adversarial one with its polar-star mask.
+    distribution = adversarial = False
+
+    def __init__(self, model: Model, config: RunConfig, seed: int) -> None:
+        super().__init__(model, config, seed)
+        kind = registry.load(AGGREGATORS, "aggregator", config.federation.aggregator)
+        self.aggregator: FedAvg = kind(config.federation)
+        self.frozen_norms = config.federation.batch_norm == "frozen"
+        masked = {"polar_mask": config.da.mask != "never"} if self.adversarial else {}
+        self.network = validate(NetworkSettings, model.settings | masked)
+        # Server and UEs draw the same first discriminator from the seed, so it is never sent.
+        self.newcomers: Arrays = {}
+        if self.adversarial:
+            critic = Discriminator()
+            randomise(critic, torch.Generator().manual_seed(seeds.derive(seed, "discriminator")))
+            self.newcomers = arrays.nest(DISCRIMINATOR, get_weights(critic))
+
+    def adapted_settings(self) -> dict[str, object]:
+        masked = {"polar_mask": self.config.da.mask == "always"} if self.adversarial else {}
+        return self.model.settings | masked
+
+    def serve(self, round: Round) -> Outcome:
+        current = self._travelling(self.newcomers | round.shared)
+        well_formed = like(current)
+
+        def accept(reply: Arrays) -> bool:
+            powers = (a for name, a in reply.items() if name.endswith(("_var", "_power")))
+            return well_formed(reply) and all((power >= 0).all() for power in powers)
+
+        replies = round.exchange("train", {}, accept)
+        merged, memory = self.aggregator.aggregate(current, replies, round.memory)
+        return Outcome(round.shared | merged, memory)
+
+    def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
+        local, da = self.config.local, self.config.da
+        weights = self.newcomers | ue.shared | ue.private
+        network = self.network.build()
+        set_weights(network, weights)
+        critic = Discriminator() if self.adversarial else None
+        if critic:
+            set_weights(critic, arrays.under(DISCRIMINATOR, weights))
+        objective = Objective(
+            bits=(ue.bits,),
+            augment_from=local.augment_from,
+            augment_sigma=local.augment_sigma,
+            distribution_weight=da.distribution_weight * self.distribution,
+            confidence=da.confidence,
+            adversarial_weight=da.adversarial_weight * self.adversarial,
+            proximal=self.aggregator.proximal,
+        )
+        learner = Learner(network, objective, local.lr, critic, self.frozen_norms)
+        learner.set_moments(arrays.under(TRAINING_STATE, ue.private))
+        for epoch in range((ue.round - 1) * local.epochs, ue.round * local.epochs):
+            learner.epoch(ue.train, local.batch, epoch, self.rounds * local.epochs, ue.rng)
+        shared, encoder = split_private(learner.get_weights())
+        ue.private = encoder | arrays.nest(TRAINING_STATE, learner.get_moments())
+        return self._travelling(shared)
+
+    def _travelling(self, shared: Arrays) -> Arrays:
+        """Return the shared arrays that this method trains, and so sends."""
+
+        def sent(name: str) -> bool:
+            if name.startswith(DISCRIMINATOR) and not self.adversarial:
+                return False
+            return not (self.frozen_norms and name.endswith(("running_mean", "running_var")))
+
+        return {name: array for name, array in shared.items() if sent(name)}
+
+
+class DistributionAdaptation(DirectTransfer):
+    """`da-d`: DT with ML-AdaMatch (eqs. 21-25)."""
+
+    distribution = True
+
+
+class FeatureAdaptation(DirectTransfer):
+    """`da-f`: DT with the adversarial term (eq. 28)."""
+
+    adversarial = True
+
+
+class HybridAdaptation(DirectTransfer):
+    """`da-h`: DT with both (eq. 29)."""
+
+    distribution = adversarial = True

@@ -1,0 +1,56 @@
+"""A UE's side of an exchange. Nothing is kept in memory between calls but the parsed job."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from fedcsi import arrays, seeds
+from fedcsi.codecs.scoring import score
+from fedcsi.data.streams import ShardStream
+from fedcsi.federation import wire
+from fedcsi.federation.job import Job, job_path, store_path, stream_path
+from fedcsi.federation.method import Method, Ue
+from fedcsi.federation.store import UeStore
+
+
+@lru_cache(maxsize=1)
+def _open(description: bytes) -> tuple[Job, Method]:
+    job = Job.model_validate_json(description)
+    return job, job.build()
+
+
+class Responder:
+    """Answers one request for any of the UEs that a node hosts under `root`."""
+
+    def __init__(self, root: Path, request: wire.Request) -> None:
+        self.root = root
+        self.request = request
+        self.header = wire.Header.model_validate_json(request.header)
+        self.job, self.method = _open(job_path(root, self.header.job).read_bytes())
+
+    def answer(self, index: int, version: int) -> wire.Answer:
+        """Run the exchange on UE `index`, whose committed state is `version`.
+
+        In a round's first exchange the UE scores the model that it received, before any training.
+        """
+        job, method, header = self.job, self.method, self.header
+        store = UeStore(store_path(self.root, index, job), method.model, index)
+        window = ShardStream(stream_path(self.root, index, job.seed)).window(header.round)
+        first = header.exchange == 0
+        if first:
+            store.commit(version)
+            store.receive(self.request.model)
+        shared = method.model.shared | arrays.from_bytes(store.received())
+        private = store.load(version if first else header.round)
+
+        scores = b""
+        if first and len(window.validation):
+            codec = method.model_with(shared, lambda ue: private).codec()
+            scores = wire.pack_scores(score(codec, window.validation, job.bits[index]))
+        if header.step is None:
+            return wire.Answer(scores=scores)
+
+        rng = seeds.generator(job.seed, "ue", index, header.round, header.exchange)
+        ue = Ue(index, header.round, window.train, job.bits[index], shared, private, rng)
+        update = method.answer(header.step, arrays.from_bytes(self.request.payload), ue)
+        store.stage(header.round, ue.private)
+        return wire.Answer(wire.pack_update(len(window.train), update), scores)
