@@ -1,0 +1,122 @@
+"""Every command as a Python function. `docs/python.md` has examples.
+
+A mistake in an argument, a config or a file raises `InputError`; a run that cannot finish raises
+`RunError`. Progress goes to stderr.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedcsi.codecs.model import Model, load_model, shipped_names
+from fedcsi.config import RunConfig
+from fedcsi.data.csifile import info, read_csi
+from fedcsi.data.scenarios import generate, generate_file
+from fedcsi.errors import InputError, RunError
+from fedcsi.experiment.coding import Evaluation, decode, encode, evaluate
+from fedcsi.experiment.configs import Config, load_config
+from fedcsi.experiment.plan import make_plan
+from fedcsi.experiment.run import default_folder, execute
+from fedcsi.experiment.train import train_model
+from fedcsi.files import StrPath
+from fedcsi.report.api import Report, report
+from fedcsi.validation import validate
+
+__all__ = [
+    "Evaluation",
+    "InputError",
+    "Model",
+    "Report",
+    "Run",
+    "RunError",
+    "adapt",
+    "decode",
+    "encode",
+    "evaluate",
+    "generate",
+    "generate_file",
+    "info",
+    "load_model",
+    "models",
+    "read_csi",
+    "report",
+    "run",
+    "train",
+]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    #: Holds `run.json`, `report.html`, `report.csv` and the adapted models.
+    folder: Path
+    report: Report
+
+
+def run(
+    config: Config = "demo",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    engine: str = "local",
+    out: StrPath | None = None,
+) -> Run:
+    """Run an experiment and write its report. The same call resumes an interrupted run.
+
+    Args:
+        config: a shipped config's name, a YAML file or a mapping.
+        overrides: values by dotted key, such as `{"federation.rounds": 5}`.
+        engine: `local` or `ray`; both give the same numbers.
+        out: the folder to write; by default `runs/NAME-DIGEST`.
+    """
+    values = load_config(config, overrides)
+    if "trainer" in values:
+        raise InputError("this is a training config; give it to `fedcsi train`")
+    plan = make_plan(validate(RunConfig, values))
+    folder = default_folder(plan) if out is None else Path(out)
+    execute(plan, engine, folder)
+    result = report(folder, out=folder / "report.html")
+    result.write(folder / "report.csv")
+    return Run(folder, result)
+
+
+def adapt(
+    model: StrPath,
+    data: StrPath,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: StrPath,
+    method: str | None = None,
+    ues: int = 8,
+    seed: int = 0,
+    bits: int | None = None,
+    test: StrPath | None = None,
+    engine: str = "local",
+) -> Run:
+    """Adapt `model` to the CSI file `data`, dealt to `ues` UEs at random. `out` becomes a model.
+
+    `method` and `bits` default to the model's own. The report uses the CSI file `test` if there is
+    one, and otherwise the samples that the UEs held out. `overrides` are as for `run`.
+    """
+    source = {"file": str(data), "test_file": None if test is None else str(test)}
+    config = {
+        "name": "adapt",
+        "model": model if isinstance(model, str) else str(Path(model).absolute()),
+        "methods": [{"method": method}],
+        "data": source,
+        "ues": ues,
+        "seeds": [seed],
+        "bits": bits,
+    }
+    return run(config, overrides, engine=engine, out=out)
+
+
+def train(config: Config, overrides: Mapping[str, Any] | None = None, *, out: StrPath) -> Model:
+    """Pretrain a model into the folder `out`. The same call resumes an interrupted training."""
+    return train_model(load_config(config, overrides), Path(out))
+
+
+def models() -> list[Model]:
+    """Return the shipped models."""
+    return [load_model(name) for name in shipped_names()]

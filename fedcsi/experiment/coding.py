@@ -1,0 +1,152 @@
+"""Encode, decode and evaluate files, a batch at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from fedcsi import progress
+from fedcsi.codecs import reportfile
+from fedcsi.codecs.codec import Codec, Reports, Shape
+from fedcsi.codecs.model import Model, load_model
+from fedcsi.codecs.scoring import batch_size, label_counts, score
+from fedcsi.config import MAX_BITS
+from fedcsi.csi.metrics import f1_scores
+from fedcsi.csi.transforms import unit_energy
+from fedcsi.data.csifile import peek, read_batches, write_csi
+from fedcsi.data.dataset import CsiSet
+from fedcsi.errors import InputError, unknown
+from fedcsi.files import StrPath
+from fedcsi.records import Scores
+
+
+class Evaluation(BaseModel):
+    """A model's quality on a file, through real bits. Undefined figures are None."""
+
+    model: str
+    data: str
+    samples: int
+    bits: int
+    #: Whether values travel as float32, as in the papers.
+    unquantised: bool
+    #: How many different encoders the errors are averaged over.
+    encoders: int
+    nmse_db: float | None
+    rho: float | None
+    #: Defined for eigenvectors alone.
+    sgcs: float | None = None
+    #: From 0 to 1, where the file has labels and the model a classifier.
+    of1: float | None = None
+    cf1: float | None = None
+
+
+def encode(
+    model: StrPath | Model,
+    data: StrPath,
+    *,
+    out: StrPath,
+    bits: int | None = None,
+    ue: int = 0,
+    effort: str | None = None,
+) -> reportfile.Header:
+    """Write a report of `bits` for each sample of the CSI file `data`, with the encoder of `ue`."""
+    opened = load_model(model)
+    count, shape = _layout(data)
+    _refuse_overwrite(out, data)
+    codec = opened.codec(ue)
+    payload, level = _checked(codec, bits, shape, effort)
+
+    def reports() -> Iterator[Reports]:
+        for batch in read_batches(data, batch_size(shape)):
+            yield codec.encode(unit_energy(batch.h), payload, level)
+            advance(len(batch))
+
+    header = reportfile.Header(
+        fingerprint=opened.fingerprint, bits=payload, shape=shape, count=count
+    )
+    with progress.bar("encoding", count) as advance:
+        reportfile.write_reports(out, header, reports())
+    return header
+
+
+def decode(model: StrPath | Model, reports: StrPath, *, out: StrPath) -> int:
+    """Write the estimate of h/‖h‖ for each report as a CSI file, and return how many there are."""
+    opened = load_model(model)
+    header = reportfile.read_header(Path(reports))
+    _refuse_overwrite(out, reports)
+    if header.fingerprint != opened.fingerprint:
+        raise InputError(
+            f"{reports} was made by another model: its fingerprint is {header.fingerprint!r:.13}…, "
+            f"and that of {opened.name} is {opened.fingerprint!r:.13}…"
+        )
+    codec = opened.codec()
+    codec.check(header.bits, header.shape)
+
+    def decoded() -> Iterator[CsiSet]:
+        for batch in reportfile.read_reports(Path(reports), header, batch_size(header.shape)):
+            yield CsiSet(codec.decode(batch, header.bits, header.shape))
+            advance(len(batch))
+
+    settings = {"decoded_by": opened.name, "fingerprint": opened.fingerprint, "bits": header.bits}
+    with progress.bar("decoding", header.count) as advance:
+        return write_csi(out, decoded(), settings)
+
+
+def evaluate(
+    model: StrPath | Model,
+    data: StrPath,
+    *,
+    bits: int | None = None,
+    ue: int | None = None,
+    effort: str | None = None,
+) -> Evaluation:
+    """Encode and decode every sample of `data`. Without `ue`, average the error over all UEs."""
+    opened = load_model(model)
+    count, shape = _layout(data)
+    # UEs that have no weights of their own all code alike, so one stands for them.
+    ues = [ue] if ue is not None else range((opened.ues or 1) if opened.private(0) else 1)
+    codec = opened.codec(ues[0])
+    payload, level = _checked(codec, bits, shape, effort)
+    scores, counts = Scores(), []
+    with progress.bar("evaluating", count * len(ues)) as advance:
+        for index in ues:
+            codec = codec if index == ues[0] else opened.codec(index)
+            for batch in read_batches(data, batch_size(shape)):
+                scores = Scores.total([scores, score(codec, batch, payload, level)])
+                if (counted := label_counts(codec, batch)) is not None:
+                    counts.append(counted)
+                advance(len(batch))
+    of1, cf1 = f1_scores(np.sum(counts, axis=0)) if counts else (None, None)
+    return Evaluation(
+        model=opened.name,
+        data=str(data),
+        samples=count,
+        bits=payload,
+        unquantised=codec.unquantised_bits is not None and payload >= codec.unquantised_bits,
+        encoders=len(ues),
+        nmse_db=scores.nmse_db,
+        rho=scores.rho,
+        of1=of1,
+        cf1=cf1,
+    )
+
+
+def _layout(data: StrPath) -> tuple[int, Shape]:
+    count, taps, antennas = peek(data)
+    return count, (taps, antennas)
+
+
+def _checked(codec: Codec, bits: int | None, shape: Shape, effort: str | None) -> tuple[int, str]:
+    payload = codec.default_bits if bits is None else bits
+    if not 1 <= payload <= MAX_BITS:
+        raise InputError(f"bits must be from 1 to {MAX_BITS:,} (got {payload})")
+    if effort is not None and effort not in codec.efforts:
+        raise unknown("effort", effort, codec.efforts)
+    codec.check(payload, shape)
+    return payload, effort or codec.efforts[0]
+
+
+def _refuse_overwrite(out: StrPath, source: StrPath) -> None:
+    if Path(out).exists() and Path(out).samefile(source):
+        raise InputError(f"{out} is the input file; name another file to write")

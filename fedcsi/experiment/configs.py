@@ -1,0 +1,82 @@
+"""Config files, found by path or by name, and `KEY=VALUE` overrides."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from fedcsi import files
+from fedcsi.errors import InputError, unknown
+
+Config = files.StrPath | Mapping[str, Any]
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the configs inside the package; in a checkout they lie beside it.
+_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_MAX_BYTES = 2**20
+
+
+def shipped_configs() -> dict[str, Path]:
+    """Return the configs that come with fedcsi, by name."""
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
+
+
+def load_config(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return the keys of a shipped config, a YAML file or a mapping, with dotted `overrides`."""
+    values = copy.deepcopy(dict(config)) if isinstance(config, Mapping) else _read(config)
+    for key, value in (overrides or {}).items():
+        _assign(values, key, copy.deepcopy(value))
+    return values
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+    """Turn `KEY=VALUE` words into overrides. Each value is read as YAML."""
+    overrides = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not (key and equals and text):
+            raise InputError(f"expected KEY=VALUE and got {word!r}")
+        overrides[key] = _parse(text, key)
+    return overrides
+
+
+def _read(config: files.StrPath) -> dict[str, Any]:
+    shipped = shipped_configs()
+    path = shipped[config] if isinstance(config, str) and config in shipped else Path(config)
+    if not path.is_file():
+        raise unknown("config name or file", str(config), shipped)
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is not a config: it is larger than 1 MiB")
+    values = _parse(path.read_bytes(), str(path))
+    if not isinstance(values, dict):
+        raise InputError(f"{path} is not a config: it holds no `key: value` lines")
+    return values
+
+
+def _parse(text: str | bytes, where: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark and isinstance(text, bytes) else ""
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise InputError(f"{where}{line}: not valid YAML: {problem}") from None
+
+
+def _assign(values: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key, in which a number picks an item of a list."""
+    node: Any = values
+    parts = key.split(".")
+    for depth, part in enumerate(parts):
+        place: str | int = part
+        if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
+            place = int(part)
+        elif not isinstance(node, dict):
+            parent = ".".join(parts[:depth])
+            raise InputError(f"cannot set {key}: {parent} is {node!r:.60}; set {parent} as a whole")
+        if depth == len(parts) - 1:
+            node[place] = value
+        else:
+            node = node.setdefault(place, {}) if isinstance(node, dict) else node[place]

@@ -1,0 +1,78 @@
+"""A run from end to end: deal the samples, federate, measure, and write models and record."""
+
+import platform
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from fedcsi import cores, progress, registry
+from fedcsi.data.streams import ShardStream
+from fedcsi.experiment.assess import adapted_model, assess
+from fedcsi.experiment.fleet import build_fleet, fleet_digest, has_tests
+from fedcsi.experiment.plan import Plan
+from fedcsi.experiment.workspace import WORK, workspace
+from fedcsi.federation.job import stream_path
+from fedcsi.federation.server import ServerState
+from fedcsi.flower import ENGINES
+from fedcsi.records import RECORD, RunRecord, load_record
+
+_LIBRARIES = ("fedcsi", "flwr", "numba", "numpy", "ray", "torch")
+
+
+def default_folder(plan: Plan) -> Path:
+    """Return `runs/NAME-DIGEST`, so that the same command resumes and another starts afresh."""
+    name = re.sub(r"[^\w-]+", "-", plan.config.name)[:40].strip("-") or "run"
+    return Path("runs", f"{name}-{plan.digest[:8]}")
+
+
+def execute(plan: Plan, engine: str, out: Path) -> None:
+    """Run `plan` into `out`, going on from the last finished round if `out` has one."""
+    registry.check(ENGINES, "engine", engine)
+    config = plan.config
+    if (out / RECORD).is_file() and not (out / WORK).exists():
+        earlier = load_record(out)
+        if (earlier.config, earlier.inputs) == (config.model_dump(mode="json"), plan.inputs):
+            progress.say(f"{out} holds this run already")
+            return
+
+    with workspace(out, plan.digest) as root:
+        fleets = {seed: build_fleet(config, seed) for seed in config.seeds}
+        for seed, fleet in fleets.items():
+            for ue, member in enumerate(fleet):
+                ShardStream.create(stream_path(root, ue, seed), member.window)
+        for job in plan.jobs:
+            job.save(root)
+        registry.load(ENGINES, "engine", engine)(root)
+
+        digests = {seed: fleet_digest(fleet) for seed, fleet in fleets.items()}
+        trials = []
+        for job in plan.jobs:
+            method, state = job.build(), ServerState.open(root, job)
+            model = adapted_model(root, job, method, state)
+            trials.append(assess(job, method.model, model, state, fleets[job.seed]))
+            model = replace(model, provenance=model.provenance | {"data_digest": digests[job.seed]})
+            if len(plan.jobs) == 1:
+                model.save(out)
+            elif method.rounds:
+                model.save(out / "models" / job.key)
+        RunRecord(
+            name=config.name,
+            config=config.model_dump(mode="json"),
+            inputs=plan.inputs,
+            data_digests=digests,
+            tested_on="test" if has_tests(config) else "validation",
+            environment=_environment(engine),
+            trials=trials,
+        ).save(out)
+
+
+def _environment(engine: str) -> dict[str, str]:
+    return {
+        "engine": engine,
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "cores": str(cores.available()),
+        "python": platform.python_version(),
+        **{name: version(name) for name in _LIBRARIES},
+    }

@@ -1,0 +1,66 @@
+"""An output folder while it is being made: locked, resumable, and never another result's."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fedcsi import files
+from fedcsi.errors import InputError
+
+WORK = "unfinished"
+
+_IDENTITY, _LOCK = "identity.txt", "lock"
+_RESULTS = ("run.json", "model.json", "models", "report.html", "report.csv", "*.safetensors")
+
+
+def identity(*parts: Any) -> str:
+    """Return a digest of JSON values that together define a piece of work."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+@contextmanager
+def workspace(out: Path, digest: str) -> Iterator[Path]:
+    """Yield the folder for checkpoints under `out`, which is removed when the block succeeds.
+
+    After a failure it stays if it holds anything, and a call with the same `digest` resumes from it.
+    """
+    work = out / WORK
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; name a folder to write")
+    if not (work / _LOCK).exists():
+        taken = [path for pattern in (*_RESULTS, f"{WORK}/*") for path in out.glob(pattern)]
+        if taken:
+            raise InputError(
+                f"{out} already holds another result ({taken[0].relative_to(out)}); "
+                "name another folder, or remove that one"
+            )
+    created = not out.exists()
+    work.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(work / _LOCK, preserve_lock_file=True)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{out} is in use by another fedcsi process") from None
+    done = False
+    try:
+        if (work / _IDENTITY).exists() and (work / _IDENTITY).read_text() != digest:
+            raise InputError(
+                f"{out} holds unfinished work with other settings or data; resume it with the "
+                "same ones, name another folder, or remove that one"
+            )
+        files.write(work / _IDENTITY, digest)
+        yield work
+        done = True
+    finally:
+        if done or {path.name for path in work.iterdir()} <= {_IDENTITY, _LOCK}:
+            shutil.rmtree(work, ignore_errors=True)
+            if created:
+                with suppress(OSError):
+                    out.rmdir()
+        lock.release()
