@@ -89,22 +89,26 @@ def _notes(summary: Summary) -> list[str]:
     if any(verdict.margin and verdict.margin.ci95_db is None for verdict in summary.verdicts):
         notes.append(
             "To measure the noise, give every arm the same seeds, three or more: `fedcsi run ... "
-            "seeds=[0,1,2]`, or repeat `fedcsi adapt` with other `--seed` values and report the "
+            "seeds=0,1,2`, or repeat `fedcsi adapt` with other `--seed` values and report the "
             "folders together."
         )
     for dataset in summary.datasets:
         where = f"Data set {dataset.dataset}: " if several else ""
         arms = [arm for arm in summary.arms if arm.dataset == dataset.dataset]
         if all(arm.nmse_db is None for arm in arms):
-            notes.append(f"{where}There are no held-out samples to score. Give a `test_file`.")
+            notes.append(
+                f"{where}There are no held-out samples to score. Give `--test` or a `test_file`."
+            )
         elif dataset.tested_on == "validation":
             notes.append(
                 f"{where}Scores are on validation samples held out from the training file. "
-                "For test scores, give a `test_file` or use `fedcsi eval`."
+                "For test scores, give `--test` or a `test_file`, or use `fedcsi eval`."
             )
         if len({tuple(arm.seeds) for arm in arms}) > 1:
             notes.append(f"{where}The arms ran different seeds. Margins use those that both ran.")
         for arm in arms:
             if rejected := sum(point.rejected_replies for point in arm.rounds):
                 notes.append(f"{where}UE replies that {arm.arm} left out: {rejected:,}.")
+            if rollbacks := sum(point.rollbacks for point in arm.rounds):
+                notes.append(f"{where}Rounds in which {arm.arm} kept its model: {rollbacks:,}.")
     return notes

@@ -13,7 +13,7 @@ from fedcsi.report.figures import Totals, add_up, nmse_db
 #: The config keys that decide the UEs' samples.
 _DATA_KEYS = {*Group.model_fields, "groups", "validation"} - {"bits"}
 #: Keys that say what to run or to measure, and change no arm's result.
-_BOOKKEEPING = {"name", "compare", "seeds", "curve_bits", "source_test_samples", "bits"}
+_BOOKKEEPING = {"name", "methods", "seeds", "curve_bits", "source_test_samples", "bits"}
 #: Sections that only training reads.
 _TRAINING = ("federation.", "local.", "da.")
 #: Two results of one seed that are this close are the same trial, run twice.
@@ -82,8 +82,13 @@ def pool(runs: Sequence[Loaded]) -> list[Arm]:
     """Return the arms of runs that share their data, each with a name of its own."""
     arms: list[Arm] = []
     for run in runs:
+        # Another run may call an arm otherwise, but within one run two names are two arms.
+        called: dict[Arm, str] = {}
         for new, totals in _arms(run):
-            arm = next((arm for arm in arms if _continues(arm, new, totals)), new)
+            free = (arm for arm in arms if called.get(arm, new.name) == new.name)
+            fitting = [arm for arm in free if _continues(arm, new, totals)]
+            arm = min(fitting, key=lambda arm: arm.name != new.name, default=new)
+            called[arm] = new.name
             if arm is new:
                 arms.append(new)
             kept = arm.trials.setdefault(totals.trial.seed, totals)
@@ -124,11 +129,11 @@ def _flatten(value: Any, key: str = "") -> dict[str, Any]:
 
 
 def _arms(run: Loaded) -> Iterator[tuple[Arm, Totals]]:
-    """Describe each trial's arm. Trials first name their arms in the order of `compare`."""
+    """Describe each trial's arm. Trials first name their arms in the order of `methods`."""
     record = run.record
     names = dict.fromkeys(trial.arm for trial in record.trials)
-    compare = record.config.get("compare")
-    entries = dict(zip(names, compare if isinstance(compare, list) else [], strict=False))
+    listed = record.config.get("methods")
+    entries = dict(zip(names, listed if isinstance(listed, list) else [], strict=False))
     for trial in record.trials:
         entry = _flatten(entries.get(trial.arm, {}))
         settings = _flatten(record.config)
@@ -148,7 +153,7 @@ def _arms(run: Loaded) -> Iterator[tuple[Arm, Totals]]:
 
 def _continues(arm: Arm, new: Arm, totals: Totals) -> bool:
     """Whether `totals` is another seed of `arm`, or one of its trials over again."""
-    traits = ("name", "model", "method", "unquantised", "bits", "settings")
+    traits = ("model", "method", "unquantised", "bits", "settings")
     if any(getattr(arm, trait) != getattr(new, trait) for trait in traits):
         return False
     known, score = nmse_db([arm.trials.get(totals.trial.seed, totals)]), nmse_db([totals])

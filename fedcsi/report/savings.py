@@ -8,7 +8,7 @@ from fedcsi.report.figures import curve_db
 from fedcsi.report.pooling import Arm
 from fedcsi.report.summary import RatePoint, Saving
 
-BASELINES = ("topk", "klt")
+BASELINES = {"topk", "klt"}
 
 Bound = Literal["at least", "at most"] | None
 
@@ -32,7 +32,8 @@ def rate_points(arm: Arm, arms: Sequence[Arm]) -> list[RatePoint]:
 
     The references are the baselines if there are any. Each meets `arm` on the seeds they share.
     """
-    baselines = [other for other in arms if other.model in BASELINES or other.method in BASELINES]
+    # An adapted model is named "pretrained+method".
+    baselines = [a for a in arms if {a.model.partition("+")[0], a.method} & BASELINES]
     curves = {}
     for other in baselines or arms:
         if other.model != arm.model:

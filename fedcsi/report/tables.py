@@ -104,8 +104,7 @@ def tables(dataset: Dataset, arms: Sequence[ArmSummary]) -> dict[str, Table]:
             [at(bits, lambda point: _number(point.nmse_db)) for bits in payloads],
         ),
         "savings": (
-            f"Bits saved at equal NMSE, against {'the best of ' * (len(references) > 1)}"
-            + ", ".join(references),
+            f"Bits saved at equal NMSE, against {' or '.join(references)}",
             [at(bits, lambda point: _saving(point.saving)) for bits in saved_at],
         ),
     }

@@ -46,8 +46,8 @@ class Maker:
 
     def run(self, trials, digest="a", tested_on="test", inputs=None, **config):
         seeds = sorted({trial.seed for trial in trials})
-        compare = list(dict.fromkeys(trial.arm for trial in trials))
-        settings = RunConfig(**{"seeds": seeds, "compare": compare} | config)
+        methods = list(dict.fromkeys(trial.arm for trial in trials))
+        settings = RunConfig(**{"seeds": seeds, "methods": methods} | config)
         folder = self.root / f"run-{next(self.numbers)}"
         records.RunRecord(
             name=settings.name,

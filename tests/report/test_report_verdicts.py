@@ -30,7 +30,7 @@ def test_a_margin_within_the_noise_is_no_win(make):
 def test_one_seed_leaves_the_noise_unknown(make):
     found = summary(make.run([make.trial("dt", -8), make.trial("da-h", -9)]))
     assert found.verdicts[0].margin.exceeds_noise is None
-    assert "noise is unknown" in found.verdicts[0].text and "seeds=[0,1,2]" in found.notes[0]
+    assert "noise is unknown" in found.verdicts[0].text and "seeds=0,1,2" in found.notes[0]
 
 
 def test_equal_scores_have_no_winner(make):
@@ -48,10 +48,13 @@ def test_unequal_payloads_are_named_and_equal_ones_judged_apart(make):
     assert all(arm.versus_best is None for arm in found.arms)
 
 
-def test_validation_scores_and_rejected_replies_are_noted(make):
-    trial = make.trial("dt", -8, rounds=[RoundResult(round=1, rejected={3: "not finite"})])
-    validation, rejected = summary(make.run([trial], tested_on="validation")).notes
+def test_validation_scores_rejected_replies_and_rollbacks_are_noted(make):
+    trial = make.trial(
+        "dt", -8, rounds=[RoundResult(round=1, rejected={3: "not finite"}, promoted=False)]
+    )
+    validation, rejected, kept = summary(make.run([trial], tested_on="validation")).notes
     assert "validation samples" in validation and "left out: 1" in rejected
+    assert "kept its model: 1" in kept
 
 
 def test_adapt_runs_line_up_by_method_and_pool_by_seed(make):
@@ -83,7 +86,7 @@ def test_namesakes_with_other_settings_stay_apart(make):
         )
 
     override = ["frozen", {"method": "dt", "set": {"local.lr": 0.5}}]
-    found = summary(run(0), run(1, local={"lr": 0.5}), run(2, compare=override))
+    found = summary(run(0), run(1, local={"lr": 0.5}), run(2, methods=override))
     assert {arm.arm: arm.seeds for arm in found.arms} == {
         "frozen": [0, 1, 2],
         "dt (local.lr=0.002)": [0],
@@ -130,3 +133,9 @@ def test_files_and_models_are_known_by_content(make):
     assert len(summary(first, run(1, "a.h5", "net", file_digest="changed")).datasets) == 2
     retrained = summary(first, run(1, "a.h5", "new", model_digest="changed"))
     assert [arm.arm for arm in retrained.arms] == ["dt (net)", "dt (new)"]
+
+
+def test_an_arm_pools_under_another_label_but_not_within_its_run(make):
+    twins = make.run([make.trial(name, -8, method="dt") for name in ("dt", "again")])
+    found = summary(twins, make.run([make.trial("net dt", -9, seed=1, method="dt")]))
+    assert {arm.arm: arm.seeds for arm in found.arms} == {"dt": [0, 1], "again": [0]}
