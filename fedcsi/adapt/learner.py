@@ -51,6 +51,7 @@ class Learner:
         self.lr = lr
         self.discriminator = discriminator
         self.parameters = dict(network.named_parameters())
+        self.autoencoder = list(self.parameters.values())
         self.shared = [p for name, p in self.parameters.items() if not name.startswith(PRIVATE)]
         self.anchors = [p.detach().clone() for p in self.shared]
         modules = dict(network.train().named_modules())
@@ -107,7 +108,7 @@ class Learner:
             progress = (number + (step + 0.5) / len(batches)) / total
             self.optimiser.zero_grad()
             self._backward(h, labels, sources, bits, progress, generator)
-            nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT_NORM, foreach=True)
+            nn.utils.clip_grad_norm_(self.autoencoder, _MAX_GRADIENT_NORM, foreach=True)
             self.optimiser.param_groups[0]["lr"] = self.lr * rate_factor(progress)
             self.optimiser.step()
             advance(len(chosen))
@@ -151,7 +152,7 @@ class Learner:
             critic, fooling = lsgan_losses(*self.discriminator(torch.cat([h, decoded])).chunk(2))
             critic.backward(inputs=list(self.discriminator.parameters()), retain_graph=True)
             terms.append(objective.adversarial_weight * fooling)
-        torch.stack(terms).sum().backward(inputs=list(network.parameters()))
+        torch.stack(terms).sum().backward(inputs=self.autoencoder)
 
 
 def _source_batches(count: int, size: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:

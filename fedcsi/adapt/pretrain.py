@@ -85,7 +85,7 @@ def pretrain(values: dict[str, Any], work: Path) -> Model:
             with progress.bar(f"epoch {epoch}/{settings.epochs}", len(train)) as advance:
                 learner.epoch(train, settings.batch, epoch - 1, settings.epochs, rng, advance)
         weights = learner.get_weights()
-        error = _validate(_as_model(settings, weights), validation, bits, epoch)
+        error = _validate(settings, weights, validation, bits, epoch)
         state["errors"] = np.append(state["errors"], error)
         if error <= state["errors"].min():
             state |= arrays.nest("best/", weights)
@@ -124,15 +124,20 @@ def _as_model(settings: PretrainSettings, weights: Arrays) -> Model:
     )
 
 
-def _validate(model: Model, data: CsiSet, bits: tuple[int, ...], epoch: int) -> float:
-    """Print the epoch's figures, and return the error summed over the payloads."""
-    codec = model.codec()
+def _validate(
+    settings: PretrainSettings, weights: Arrays, data: CsiSet, bits: tuple[int, ...], epoch: int
+) -> float:
+    """Print the epoch's figures; return the mean error over payloads plus λ_Rug·(1 − OF1)."""
+    codec = _as_model(settings, weights).codec()
     scores = {payload: score(codec, data, payload) for payload in sorted(set(bits))}
-    error = Scores.total(scores.values()).error
+    total = Scores.total(scores.values())
+    error = total.error / total.samples
     if not math.isfinite(error):
         raise RunError(f"training diverged in epoch {epoch}; start again with a lower lr")
     figures = [f"{s.nmse_db:.2f} dB at {payload} bits" for payload, s in scores.items()]
     if (counts := label_counts(codec, data)) is not None:
-        figures.append(f"OF1 {f1_scores(counts)[0]:.2%}")
+        of1, _ = f1_scores(counts)
+        figures.append(f"OF1 {of1:.2%}")
+        error += settings.label_weight * (1 - of1)
     progress.say(f"epoch {epoch}: validation {', '.join(figures)}")
     return error

@@ -64,7 +64,7 @@ class NeuralCodec(Codec):
         else:
             values = self.quantiser.from_cells(torch.from_numpy(cells).double(), widths)
         codes = map(Codeword, values.split(_BATCH), indices.split(_BATCH))
-        return torch.cat([self.network.decode(code).cfloat() for code in codes]).numpy()
+        return torch.cat([self.network.decode(code).to(torch.complex64) for code in codes]).numpy()
 
     @torch.inference_mode()
     def classify(self, h: Csi) -> np.ndarray:

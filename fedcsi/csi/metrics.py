@@ -20,7 +20,7 @@ def cosine(h: np.ndarray, decoded: np.ndarray, response: np.ndarray | None = Non
     true = to_response(unit_energy(h)) if response is None else unit_energy(response)
     estimate = to_response(decoded, true.shape[1])
     norms = np.linalg.norm(true, axis=2) * np.linalg.norm(estimate, axis=2)
-    overlap = np.abs(np.vecdot(estimate, true, axis=2))
+    overlap = np.abs(np.vecdot(estimate, true))
     return (overlap / np.where(norms > 0, norms, 1)).mean(axis=1, dtype=np.float64)
 
 

@@ -42,7 +42,10 @@ def make_plan(config: RunConfig) -> Plan:
     configs = [_arm_config(config, arm) for arm in config.methods]
     names = [arm.model or config.model for arm in config.methods]
     models = {name: load_model(name) for name in dict.fromkeys(names)}
-    pairs = [(models[n], a.method or models[n].method) for n, a in zip(names, config.methods)]  # noqa: B905
+    pairs = [
+        (models[name], arm.method or models[name].method)
+        for name, arm in zip(names, config.methods, strict=True)
+    ]
     for _, method in pairs:
         registry.check(METHODS, "method", method)
     labels = _labels(config.methods, pairs)
@@ -82,7 +85,7 @@ def _arm_config(config: RunConfig, arm: Arm) -> RunConfig:
     for key in arm.set:
         if key.partition(".")[0] not in _ARM_SECTIONS:
             raise InputError(f"a method can set keys of {', '.join(_ARM_SECTIONS)}, not {key!r}")
-    dotted = {}
+    dotted: dict[str, object] = {}
     for key, value in arm.set.items():
         inner = value.items() if isinstance(value, dict) else None
         dotted |= {f"{key}.{name}": item for name, item in inner} if inner else {key: value}
@@ -93,7 +96,7 @@ def _arm_config(config: RunConfig, arm: Arm) -> RunConfig:
 
 def _labels(arms: list[Arm], pairs: list[tuple[Model, str]]) -> list[str]:
     """Name an arm by its method, and by its model too where that alone would be unclear."""
-    methods = [method for _, method in pairs]
+    methods = [method for _, method in {(model.name, method) for model, method in pairs}]
     labels = []
     for arm, (model, method) in zip(arms, pairs, strict=True):
         if model.method == "frozen":

@@ -28,7 +28,7 @@ def identity(*parts: Any) -> str:
 def workspace(out: Path, digest: str) -> Iterator[Path]:
     """Yield the folder for checkpoints under `out`, which is removed when the block succeeds.
 
-    After a failure it stays if it holds anything, and a call with the same `digest` resumes from it.
+    After a failure it stays if it holds anything, and a call with the same `digest` resumes.
     """
     work = out / WORK
     if out.exists() and not out.is_dir():

@@ -74,4 +74,4 @@ class GridTransport:
 
 def _reason(reply: Message) -> str:
     """Return the last line of a node's error, which is its cause where it is a traceback."""
-    return (reply.error.reason.strip() or "its node failed").splitlines()[-1]
+    return ((reply.error.reason or "").strip() or "its node failed").splitlines()[-1]

@@ -168,7 +168,7 @@ class HybridCvlNet(nn.Module):
         return m_rt, self.scatterers.unpool(peaks, code.indices)
 
     def _refine(self, m_rt: Tensor, f_si: Tensor) -> Tensor:
-        return self.decoder.rb(m_rt + f_si).mT / SIDE
+        return self.decoder.rb(m_rt + f_si).mT * (1 / SIDE)
 
 
 def _to_features(flat: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class NetworkSettings(Settings):
     architecture: str = "hybridcvlnet"
     #: 16 stands for the compression ratio 1/16.
     ratio: Literal[4, 8, 16, 32] = 16
-    csra_temperatures: tuple[PositiveFloat, ...] = Field((1, 2, 4, 8), min_length=1)
+    csra_temperatures: tuple[PositiveFloat, ...] = Field(default=(1, 2, 4, 8), min_length=1)
     csra_residual: float = 0.5
     polar_mask: bool = False
 

@@ -1,0 +1,144 @@
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+
+from fedcsi import api
+from fedcsi.cli.main import main
+from fedcsi.codecs.model import shipped_names
+
+NET = "hybridcvlnet-16"
+
+
+@pytest.fixture
+def fedcsi(tmp_path, monkeypatch, capsys, indoor_file):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(indoor_file, "in.h5")
+
+    def call(line, status=0):
+        assert main(shlex.split(line)) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return call
+
+
+@pytest.mark.parametrize("model", shipped_names())
+def test_eval_reports_what_encode_and_decode_give(fedcsi, tmp_path, model):
+    fedcsi(f"encode {model} in.h5 --bits 301 --out reports")
+    content = (tmp_path / "reports").read_bytes()
+    assert len(content) == 256 + 40 * 38
+    reports = np.frombuffer(content[256:], np.uint8).reshape(40, 38)
+    assert not (reports[:, -1] & 0b111).any()
+    (tmp_path / "reversed").write_bytes(content[:256] + reports[::-1].tobytes())
+    fedcsi(f"decode {model} reversed --out out.h5")
+    with h5py.File("in.h5") as true, h5py.File("out.h5") as decoded:
+        h, estimate = true["h"][:], decoded["h"][:][::-1]
+    error = h / np.linalg.norm(h, axis=(1, 2), keepdims=True) - estimate
+    figures = json.loads(fedcsi(f"eval {model} in.h5 --bits 301 --json"))
+    assert figures["nmse_db"] == pytest.approx(10 * np.log10((abs(error) ** 2).sum() / 40), 1e-4)
+    assert (figures["samples"], figures["bits"], figures["sgcs"]) == (40, 301, None)
+    assert 0 < figures["rho"] <= 1
+
+
+def test_adapt_then_eval_averages_the_ues_errors(fedcsi):
+    printed = fedcsi(f"adapt {NET} in.h5 federation.rounds=1 --method da-f --ues 2 --out m")
+    assert "report.html" in printed
+    each = [json.loads(fedcsi(f"eval m in.h5 --ue {ue} --json"))["nmse_db"] for ue in range(2)]
+    mean = json.loads(fedcsi("eval m in.h5 --json"))["nmse_db"]
+    assert each[0] != each[1]
+    assert 10 ** (mean / 10) == pytest.approx(np.mean(10 ** (np.array(each) / 10)))
+    assert json.loads(fedcsi("report m --json"))
+    fedcsi("encode m in.h5 --ue 1 --out reports")
+    assert "another model" in fedcsi(f"decode {NET} reports --out out.h5", 2)
+    assert "no UE 2" in fedcsi("encode m in.h5 --ue 2 --out more", 2)
+
+
+def test_generate_info_and_models(fedcsi):
+    fedcsi("data generate cdl antennas=8 taps=16 -n 12 --seed 4 --out cdl.h5")
+    assert "sample 12, delay 16, angle 8" in fedcsi("data info cdl.h5")
+    assert np.array_equal(
+        api.read_csi("cdl.h5").h, api.generate("cdl", 12, 4, antennas=8, taps=16).h
+    )
+    assert NET in fedcsi("models")
+    assert "unquantised" in fedcsi(f"eval {NET} in.h5 --bits 4096")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("rnu", "No such command"),
+        (f"encode {NET} in.h5", "--out"),
+        (f"encode {NET} in.h5 --bits many --out x", "many"),
+        (f"encode {NET} in.h5 --bits 0 --out x", "bits must be"),
+        (f"encode {NET} in.h5 --effort hard --out x", "unknown effort"),
+        (f"encode {NET} in.h5 --out in.h5", "is the input"),
+        (f"encode {NET} in.h5 --out .", "is a folder"),
+        (f"encode {NET} in.h5 --out in.h5/x", "in.h5"),
+        (f"encode {NET} nan.h5 --out x", "39"),
+        (f"encode {NET} cut.h5 --out x", "truncated"),
+        (f"eval {NET} empty", "empty"),
+        (f"eval {NET} nothing.h5", "nothing.h5"),
+        (f"eval {NET} in.h5 --ue -1", "no UE -1"),
+        ("eval . in.h5", "no model.json"),
+        (f"decode {NET} in.h5 --out x", "not a reports file"),
+        (f"decode {NET} empty --out x", "empty"),
+        (f"decode {NET} short --out x", "truncated"),
+        (f"decode {NET} long --out x", "too long"),
+        (f"decode {NET} garbled --out x", "damaged"),
+        (f"decode {NET} nothing --out x", "nothing"),
+        (f"adapt {NET} nan.h5 --out x", "39"),
+        (f"adapt {NET} in.h5 --ues 41 --out x", "41 UEs"),
+        (f"adapt {NET} in.h5 --test in.h5 --out x", "both"),
+        (f"adapt {NET} in.h5 --engine docker --out x", "unknown engine"),
+        (f"adapt {NET} in.h5 --out empty", "is a file"),
+        ("run demmo", "did you mean 'demo'"),
+        ("run demo ues", "KEY=VALUE"),
+        ("run train-hybridcvlnet-16", "fedcsi train"),
+        ("train demo --out x", "trainer"),
+        ("report .", "not a finished run"),
+        ("data generate cld -n 1 --out x", "did you mean 'cdl'"),
+        ("data generate cdl seed=1 -n 1 --out x", "seed"),
+    ],
+)
+def test_a_mistake_gives_one_line_status_2_and_no_output(fedcsi, tmp_path, line, message):
+    fedcsi(f"encode {NET} in.h5 --out good")
+    good, whole = (tmp_path / "good").read_bytes(), (tmp_path / "in.h5").read_bytes()
+    damaged = {
+        "short": good[:-1],
+        "long": good + b"\0",
+        "garbled": good.replace(b'"bits"', b'"bats"'),
+        "empty": b"",
+        "cut.h5": whole[: len(whole) // 2],
+        "nan.h5": whole,
+    }
+    for name, content in damaged.items():
+        (tmp_path / name).write_bytes(content)
+    with h5py.File("nan.h5", "r+") as file:
+        file["h"][39, 0, 0] = np.nan
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    printed = fedcsi(line, 2)
+    assert printed.startswith("error: ") and printed.count("\n") == 1
+    assert message in printed
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "absent"),
+    [
+        ("--help", "numpy"),
+        ("run roundz=1", "torch"),
+        (f"eval {NET} in.h5", "flwr"),
+        ("eval atc in.h5", "torch"),
+    ],
+)
+def test_heavy_imports_are_lazy(fedcsi, line, absent):
+    code = "import sys; from fedcsi.cli.main import main; main(sys.argv[2:]); print(*sys.modules)"
+    result = subprocess.run([sys.executable, "-c", code, "", *line.split()], capture_output=True)
+    modules = result.stdout.decode().splitlines()[-1].split()
+    assert "typer" in modules and absent not in modules

@@ -1,0 +1,100 @@
+"""What really crosses Flower's Grid."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from flwr.app import ConfigRecord, RecordDict
+
+from fedcsi import api, arrays
+from fedcsi.federation import wire
+from fedcsi.flower import messages
+from fedcsi.flower.local import LocalGrid
+from fedcsi.records import Traffic, load_record
+
+
+@pytest.fixture
+def tapped(tmp_path, tiny, monkeypatch):
+    """Runs the tiny config, and returns every (request, reply) pair of Flower messages."""
+    pairs, real = [], LocalGrid.send_and_receive
+
+    def tap(self, outgoing, **options):
+        replies = real(self, outgoing, **options)
+        pairs.extend(p for p in zip(outgoing, replies, strict=True) if "request" in p[0].content)
+        return replies
+
+    monkeypatch.setattr(LocalGrid, "send_and_receive", tap)
+
+    def run(**overrides):
+        api.run(tiny, overrides, out=tmp_path)
+        return pairs
+
+    return run
+
+
+def uploads(pairs):
+    records = [record for _, reply in pairs for record in reply.content.values()]
+    return [wire.unpack_update(record["update"])[1] for record in records if record["update"]]
+
+
+def test_only_shared_arrays_travel(tapped, tmp_path, network_model, indoor_file):
+    pairs = tapped(data=str(indoor_file), samples=None)
+    assert len(uploads(pairs)) == 3 * 2
+    for update in uploads(pairs):
+        parts = {name.partition(".")[0] for name in update}
+        assert parts == {"decoder", "heads", "quantiser", "discriminator"}
+        assert {n for n in update if "discriminator" not in n} == network_model.shared.keys()
+    for request, reply in pairs:
+        assert set(request.content) == {"request", "to"}
+        assert request.content["request"]["payload"] == b""
+        for record in reply.content.values():
+            assert set(record) == {"update", "scores", "failure"}
+            assert len(record["scores"]) == 20
+
+    fields = [v for pair in pairs for m in pair for r in m.content.values() for v in r.values()]
+    sent = b"".join(field for field in fields if isinstance(field, bytes))
+    adapted = api.load_model(tmp_path)
+    assert adapted.shared["decoder.sh_dense.weight"].tobytes() in sent
+    encoders = [adapted.private(ue) for ue in range(3)]
+    assert len({arrays.digest(encoder) for encoder in encoders}) == 3
+    for encoder in encoders:
+        assert encoder.keys() == network_model.private(0).keys()
+        assert encoder["encoder.sh_dense.weight"][0].tobytes() not in sent
+
+
+def test_traffic_is_the_length_of_what_was_sent(tapped, tmp_path):
+    up, down = Counter(), Counter()
+    for request, reply in tapped(**{"federation.participation": 0.67, "federation.rounds": 3}):
+        for ue in request.content["to"]["ues"]:
+            down[ue] += sum(map(len, request.content["request"].values())) + 8
+            up[ue] += sum(map(len, reply.content[str(ue)].values()))
+    trial = load_record(tmp_path).trials[0]
+    for ue in trial.ues:
+        assert sum(ue.traffic.model_dump().values()) == up[ue.ue] + down[ue.ue]
+        assert 0 <= up[ue.ue] - ue.traffic.uplink_bytes <= ue.traffic.monitor_bytes < 200
+    by_round = Traffic.total(result.traffic for result in trial.rounds)
+    assert by_round == Traffic.total(ue.traffic for ue in trial.ues)
+
+
+@pytest.mark.parametrize("aggregator", ["fedavg", "fedprox", "fedadam"])
+def test_batchnorm_statistics_are_averaged_under_every_aggregator(tapped, tmp_path, aggregator):
+    last = uploads(tapped(**{"federation.aggregator": aggregator}))[-3:]
+    shared = api.load_model(tmp_path).shared
+    names = [name for name in shared if name.endswith(("running_mean", "running_var"))]
+    assert names
+    for name in names:
+        np.testing.assert_allclose(shared[name], np.mean([u[name] for u in last], 0), atol=1e-6)
+
+
+def test_frozen_batchnorm_statistics_neither_move_nor_travel(tapped, tmp_path, network_model):
+    sent = uploads(tapped(**{"federation.batch_norm": "frozen", "methods": "dt"}))[0]
+    shared = api.load_model(tmp_path).shared
+    kept = {n for n in shared if np.array_equal(shared[n], network_model.shared[n])}
+    assert kept == shared.keys() - sent.keys()
+    assert kept == {n for n in shared if n.endswith(("running_mean", "running_var"))}
+    assert load_record(tmp_path).config["federation"]["batch_norm"] == "frozen"
+
+
+@pytest.mark.parametrize("record", [{}, {"update": "text", "scores": b"", "failure": ""}])
+def test_a_malformed_record_is_a_failure(record):
+    assert messages.unpack_answer(RecordDict({"0": ConfigRecord(record)}), 0).failure
