@@ -6,6 +6,7 @@ yet. The caller saves the model and then removes `work`.
 """
 
 TRAINERS = {
+    "atc": "fedcsi.adapt.atc.pretrain:pretrain",
     "klt": "fedcsi.adapt.klt:pretrain",
     "neural": "fedcsi.adapt.pretrain:pretrain",
 }

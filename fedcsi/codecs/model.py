@@ -27,6 +27,7 @@ SHIPPED = Path(__file__).parents[1] / "shipped"
 
 FAMILIES = {
     "neural": "fedcsi.codecs.neural:NeuralCodec",
+    "atc": "fedcsi.codecs.atc.codec:AtcCodec",
     "klt": "fedcsi.codecs.klt:Klt",
     "topk": "fedcsi.codecs.topk:TopK",
 }

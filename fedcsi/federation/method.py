@@ -24,6 +24,8 @@ METHODS = {
     "da-d": "fedcsi.federation.methods.neural:DistributionAdaptation",
     "da-f": "fedcsi.federation.methods.neural:FeatureAdaptation",
     "da-h": "fedcsi.federation.methods.neural:HybridAdaptation",
+    "atc-federated": "fedcsi.federation.methods.atc:Federated",
+    "atc-reports": "fedcsi.federation.methods.atc:FromReports",
     "klt": "fedcsi.federation.methods.klt:KltFit",
 }
 

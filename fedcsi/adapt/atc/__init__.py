@@ -1,0 +1,1 @@
+"""Pretraining and adaptation of the adaptive transform codec."""

@@ -1,0 +1,109 @@
+"""A UE's side of adaptation: each step turns its samples into sums or a model update.
+
+A sample's own values decide whether it is held out, whether a step uses it and at which budget. The
+fleet's sums are therefore the same however the samples are dealt to UEs.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fedcsi.adapt.atc import categories, counts, network, objectives, tuning
+from fedcsi.arrays import Arrays, under
+from fedcsi.codecs.atc.decoder import Decoder
+from fedcsi.codecs.atc.encoder import EFFORTS, Encoder
+from fedcsi.codecs.atc.parameters import MIN_BITS, NETWORKS, Parameters, for_shape
+from fedcsi.codecs.atc.transform import energy
+from fedcsi.csi.transforms import Csi
+
+HOLDING, TAKING, BUDGET = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+EXAMPLE_LIMIT = 400_000
+ERROR_FLOOR = 1e-7
+
+
+def lots(h: Csi, purpose: int) -> np.ndarray:
+    """Return a number in [0, 1) for each sample, from a hash of its bits."""
+    words = np.ascontiguousarray(h).reshape(len(h), h.shape[1] * h.shape[2]).view(np.uint32)
+    mixed = words.sum(axis=1, dtype=np.uint64)
+    for _ in range(2):
+        mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(purpose)
+    return (mixed >> np.uint64(11)) / 2.0**53
+
+
+class Shard:
+    """One UE's unit-energy samples, and the shared model that the round started from.
+
+    A request has the arrays in which the model under test differs from that one, and the `share`
+    of the samples to use. Samples are coded at budgets from 64 to `most_bits`.
+    """
+
+    def __init__(
+        self, h: Csi, shared: Arrays, held_out: float, most_bits: int, rng: np.random.Generator
+    ) -> None:
+        self._h, self._held = h, lots(h, HOLDING) < held_out
+        self._shape = h.shape[1], h.shape[2]
+        self._shared, self._most_bits, self._rng = for_shape(shared, self._shape), most_bits, rng
+
+    def answer(self, step: str, request: Arrays) -> Arrays:
+        """Run one step."""
+        if step in NETWORKS:
+            return self._tune(step, request)
+        steps: dict[str, Callable[[Arrays], Arrays]] = {
+            "census": self._census,
+            "categories": self._categories,
+            "counts": self._counts,
+            "vote": self._vote,
+        }
+        return steps[step](request)
+
+    def _census(self, request: Arrays) -> Arrays:
+        return {"samples": np.bincount(self._held, minlength=2).astype(np.int64)}
+
+    def _categories(self, request: Arrays) -> Arrays:
+        sums = categories.sums(self._taken(request, held=False), request["bases"])
+        return {name: array.astype(np.float32) for name, array in sums.items()}
+
+    def _counts(self, request: Arrays) -> Arrays:
+        encoder = Encoder(self._model(request, "model/"))
+        trials = ((bits, encoder.fit(h, bits)) for h, bits in self._jobs(request, held=False))
+        seen = counts.tally(encoder.model.arrays, ((b, t.header, t.grid) for b, t in trials))
+        return counts.compress(seen)
+
+    def _tune(self, name: str, request: Arrays) -> Arrays:
+        model, fitting = self._model(request, "model/"), np.flatnonzero(~self._held)
+        # Rounding at random keeps the share right when UEs have a sample or two each.
+        count = int(request["share"] * len(fitting) + self._rng.random())
+        encoder, chosen = Encoder(model), self._rng.permutation(fitting)[:count]
+        trials = (
+            objectives.practise(name, encoder, self._h[k], self._most_bits, self._rng)
+            for k in chosen
+        )
+        examples = objectives.collect(
+            name, trials, min(EXAMPLE_LIMIT, count * self._h[0].size), self._rng
+        )
+        layers = network.from_arrays(model.arrays, name)
+        change = tuning.local_change(name, layers, examples, float(request["pace"]), self._rng)
+        return tuning.compress(change) | {"samples": np.array(len(chosen), np.int32)}
+
+    def _vote(self, request: Arrays) -> Arrays:
+        """Return Σ x·xᵀ over held-out samples, for x = (1, each candidate's error in dB)."""
+        jobs = list(self._jobs(request, held=True))
+        scores = np.ones((1 + int(request["candidates"]), len(jobs)))
+        for candidate, row in enumerate(scores[1:]):
+            model = self._model(request, f"{candidate}/")
+            encoder, decoder = Encoder(model, EFFORTS["default"]), Decoder(model)
+            for k, (h, bits) in enumerate(jobs):
+                error = energy(decoder.decode(encoder.encode(h, bits), bits) - h).sum()
+                row[k] = 10 * np.log10(error + ERROR_FLOOR)
+        return {"moments": scores @ scores.T}
+
+    def _model(self, request: Arrays, prefix: str) -> Parameters:
+        return Parameters(self._shared | under(prefix, request), self._shape)
+
+    def _taken(self, request: Arrays, held: bool) -> Csi:
+        return self._h[(self._held == held) & (lots(self._h, TAKING) < request["share"])]
+
+    def _jobs(self, request: Arrays, held: bool) -> Iterator[tuple[np.ndarray, int]]:
+        h = self._taken(request, held)
+        budgets = np.rint(MIN_BITS * (self._most_bits / MIN_BITS) ** lots(h, BUDGET))
+        return zip(h, map(int, budgets), strict=True)

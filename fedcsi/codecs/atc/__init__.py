@@ -1,0 +1,1 @@
+"""The adaptive transform codec. `docs/atc.md` describes the method and the bit stream."""
