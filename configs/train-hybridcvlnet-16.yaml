@@ -6,7 +6,7 @@ description: HybridCVLNet at ratio 1/16, pretrained on CDL
 network: {architecture: hybridcvlnet, ratio: 16}
 data: {scenario: cdl}
 samples: 112000
-epochs: 12
+epochs: 14
 batch: 64
 lr: 3e-3
 seed: 0

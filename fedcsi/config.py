@@ -101,7 +101,8 @@ class LocalSettings(Settings):
 
     epochs: PositiveInt = 2
     batch: PositiveInt = 25
-    lr: PositiveFloat = 2e-3
+    lr: PositiveFloat = 1e-2
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.5
     augment_from: Share = 0.47
     augment_sigma: NonNegativeFloat = 0.03
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fedcsi import arrays
+from fedcsi.adapt.adam import Adam
 from fedcsi.adapt.adamatch import distribution_loss, label_loss
 from fedcsi.adapt.objective import Objective, lsgan_losses, nmse_loss
 from fedcsi.arrays import Arrays
@@ -25,6 +26,7 @@ DISCRIMINATOR = "discriminator."
 
 _WARM_UP = 0.03
 _MAX_GRADIENT_NORM = 1.0
+_STEPS_PER_PROBE = 10
 
 
 def rate_factor(progress: float) -> float:
@@ -35,7 +37,8 @@ def rate_factor(progress: float) -> float:
 class Learner:
     """A network, its discriminator if the objective has one, and Adam.
 
-    `freeze_shared_norms` keeps the shared BatchNorm layers on their running statistics.
+    `momentum` is Adam's β₁. `freeze_shared_norms` keeps the shared BatchNorm layers on their
+    running statistics.
     """
 
     def __init__(
@@ -43,6 +46,7 @@ class Learner:
         network: HybridCvlNet,
         objective: Objective,
         lr: float,
+        momentum: float = 0.9,
         discriminator: Discriminator | None = None,
         freeze_shared_norms: bool = False,
     ) -> None:
@@ -61,22 +65,7 @@ class Learner:
         for name, module in modules.items():
             if isinstance(module, BatchNorm) and not name.startswith(PRIVATE):
                 module.train(not freeze_shared_norms)
-        self.optimiser = torch.optim.Adam(self.parameters.values(), betas=(0.9, 0.99), fused=True)
-
-    def get_moments(self) -> Arrays:
-        """Return Adam's state, by parameter name."""
-        return {
-            f"{name}/{key}": value.cpu().numpy()
-            for name, parameter in self.parameters.items()
-            for key, value in self.optimiser.state.get(parameter, {}).items()
-        }
-
-    def set_moments(self, moments: Arrays) -> None:
-        """Undo `get_moments`."""
-        for path, array in moments.items():
-            name, key = path.split("/")
-            parameter = self.parameters[name]
-            self.optimiser.state[parameter][key] = torch.tensor(array, device=parameter.device)
+        self.optimiser = Adam(self.parameters, momentum)
 
     def get_weights(self) -> Arrays:
         """Return the network's arrays and the discriminator's."""
@@ -107,10 +96,10 @@ class Learner:
             bits = self.objective.bits[(number + step) % len(self.objective.bits)]
             progress = (number + (step + 0.5) / len(batches)) / total
             self.optimiser.zero_grad()
-            self._backward(h, labels, sources, bits, progress, generator)
+            probe = step % _STEPS_PER_PROBE == 0
+            self._backward(h, labels, sources, bits, progress, probe, generator)
             nn.utils.clip_grad_norm_(self.autoencoder, _MAX_GRADIENT_NORM, foreach=True)
-            self.optimiser.param_groups[0]["lr"] = self.lr * rate_factor(progress)
-            self.optimiser.step()
+            self.optimiser.step(self.lr * rate_factor(progress))
             advance(len(chosen))
 
     def _backward(
@@ -120,6 +109,7 @@ class Learner:
         sources: Iterator[tuple[Tensor, Tensor]],
         bits: int,
         progress: float,
+        probe: bool,
         generator: torch.Generator,
     ) -> None:
         network, objective = self.network, self.objective
@@ -143,6 +133,8 @@ class Learner:
         else:
             decoded = network.decode(code)
         terms.append(nmse_loss(decoded, h))
+        if probe:
+            network.quantiser.track_sensitivity(code.values, decoded, generator)
 
         if objective.proximal:
             pairs = zip(self.shared, self.anchors, strict=True)

@@ -76,7 +76,7 @@ def pretrain(values: dict[str, Any], work: Path) -> Model:
         warm_start(network, torch.from_numpy(train.h[:_WARM_START_SAMPLES]))
         state = {"errors": np.empty(0), "data": np.frombuffer(bytes.fromhex(digest), np.uint8)}
     learner = Learner(network.to(device), objective, settings.lr)
-    learner.set_moments(arrays.under("adam/", state))
+    learner.optimiser.set_state(arrays.under("adam/", state))
 
     # Epoch 0 trains nothing, so that scoring and saving are tried before the long work.
     for epoch in range(len(state["errors"]), settings.epochs + 1):
@@ -89,7 +89,7 @@ def pretrain(values: dict[str, Any], work: Path) -> Model:
         state["errors"] = np.append(state["errors"], error)
         if error <= state["errors"].min():
             state |= arrays.nest("best/", weights)
-        state |= arrays.nest("now/", weights) | arrays.nest("adam/", learner.get_moments())
+        state |= arrays.nest("now/", weights) | arrays.nest("adam/", learner.optimiser.get_state())
         arrays.save(checkpoint, state)
 
     provenance = {

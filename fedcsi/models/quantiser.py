@@ -2,7 +2,8 @@
 
 A value v with running power p is companded to u = sigmoid(v/(c·√p)) and u is cut into 2^w equal
 cells. Indices take their exact width. The values share the other bits by reverse water-filling:
-each further bit goes to the value with the largest p·4^(-w).
+each further bit goes to the value with the largest s·p·4^(-w), where s = ‖∂ĥ/∂v‖² is the decoder's
+running sensitivity to that value.
 """
 
 from collections.abc import Sequence
@@ -17,12 +18,14 @@ from fedcsi.errors import InputError
 MAX_WIDTH = 16
 _SPREAD = 1.3  # c
 _MOMENTUM = 0.1
+_SENSITIVITY_MOMENTUM = 0.25
 
 
 class Quantiser(nn.Module):
     """Quantises `values` real numbers that travel with indices of the given `index_sizes`."""
 
     running_power: Tensor
+    running_sensitivity: Tensor
 
     def __init__(self, values: int, index_sizes: Sequence[int]) -> None:
         super().__init__()
@@ -30,6 +33,7 @@ class Quantiser(nn.Module):
         self.index_widths = [(size - 1).bit_length() for size in index_sizes]
         self.size = values + len(index_sizes)
         self.register_buffer("running_power", torch.ones(values))
+        self.register_buffer("running_sensitivity", torch.ones(values))
 
     @property
     def default_bits(self) -> int:
@@ -46,7 +50,7 @@ class Quantiser(nn.Module):
 
         Only exact operations on stored numbers decide, so that every machine agrees.
         """
-        powers = self.running_power.double().cpu().numpy()
+        powers = (self.running_power.double() * self.running_sensitivity.double()).cpu().numpy()
         least = sum(self.index_widths) + len(powers)
         if bits < least:
             raise InputError(
@@ -75,6 +79,18 @@ class Quantiser(nn.Module):
             return values
         widths = self.widths(bits)
         return values + (self.from_cells(self.to_cells(sent, widths), widths) - sent)
+
+    def track_sensitivity(
+        self, values: Tensor, decoded: Tensor, generator: torch.Generator
+    ) -> None:
+        """Update s from one random projection of the Jacobian of `decoded` (Hutchinson's estimate).
+
+        ĥ is taken at unit power in each cell, so that s is 1 for an orthonormal decoder.
+        """
+        probe = torch.randn(decoded.shape, dtype=decoded.dtype, generator=generator).to(decoded)
+        (slopes,) = torch.autograd.grad(decoded, values, probe, retain_graph=True)
+        estimate = 2 * decoded[0].numel() * slopes.square().mean(0)
+        self.running_sensitivity.lerp_(estimate, _SENSITIVITY_MOMENTUM)
 
     def _scale(self) -> Tensor:
         return _SPREAD * self.running_power.clamp_min(1e-12).sqrt()

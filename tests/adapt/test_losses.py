@@ -6,6 +6,7 @@ import torch
 
 from fedcsi import api
 from fedcsi.adapt import adamatch
+from fedcsi.adapt.adam import Adam
 from fedcsi.adapt.learner import Learner
 from fedcsi.adapt.objective import Objective, lsgan_losses
 from fedcsi.csi.transforms import unit_energy
@@ -66,10 +67,23 @@ def test_lsgan_sends_true_to_one_and_decoded_to_zero():
     assert (critic, generator) == pytest.approx((0.2**2 + 0.3**2, 0.7**2))
 
 
+def test_adam_steps_as_torchs_does_and_survives_a_round_trip():
+    ours, theirs = (torch.nn.Parameter(torch.tensor([1.0, -2.0])) for _ in range(2))
+    reference, state = torch.optim.Adam([theirs], 0.1, betas=(0.5, 0.99)), {}
+    for _ in range(3):
+        optimiser = Adam({"w": ours}, momentum=0.5)
+        optimiser.set_state(state)
+        ours.grad, theirs.grad = ours.detach() ** 3, theirs.detach() ** 3
+        optimiser.step(0.1)
+        reference.step()
+        state = optimiser.get_state()
+    torch.testing.assert_close(ours, theirs)
+
+
 def one_step(network, target, critic=None, progress=0, **terms):
     """Return the gradients of a single step, by parameter name."""
     terms = {"bits": (512,), "augment_from": 0.5, "augment_sigma": 0.1} | terms
-    learner = Learner(network, Objective(**terms), 1e-3, critic)
+    learner = Learner(network, Objective(**terms), 1e-3, discriminator=critic)
     learner.epoch(target, len(target), progress, 2, np.random.default_rng(0))
     return {name: parameter.grad for name, parameter in learner.parameters.items()}
 

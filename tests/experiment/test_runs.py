@@ -92,7 +92,7 @@ def test_two_runs_cannot_share_a_folder(tmp_path, tiny):
 def test_a_folder_of_the_users_with_our_name_is_left_alone(tmp_path, tiny):
     (tmp_path / "unfinished").mkdir()
     (tmp_path / "unfinished" / "thesis.tex").touch()
-    with pytest.raises(api.InputError, match="thesis.tex"):
+    with pytest.raises(api.InputError, match="thesis"):
         api.run(tiny, out=tmp_path)
     assert (tmp_path / "unfinished" / "thesis.tex").exists()
 

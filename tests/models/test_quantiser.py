@@ -27,6 +27,16 @@ def test_six_decibels_of_power_earn_one_bit():
     assert quantiser([1.0, 4.0, 64.0]).widths(15 + 10).tolist() == [2, 3, 5]
 
 
+def test_sensitivity_is_the_squared_gain_of_the_decoder_and_earns_bits_like_power():
+    made, generator = quantiser([1.0, 1.0]), torch.Generator().manual_seed(0)
+    for _ in range(40):
+        values = torch.ones(500, 2, dtype=torch.float64, requires_grad=True)
+        decoded = values * torch.tensor([1j, 4]) / 2**0.5
+        made.track_sensitivity(values, decoded, generator)
+    assert made.running_sensitivity.tolist() == pytest.approx([1, 16], rel=0.1)
+    assert made.widths(15 + 8).tolist() == [3, 5]
+
+
 def test_too_small_a_budget_names_the_least():
     with pytest.raises(InputError, match="at least 18"):
         quantiser([1.0] * 3).widths(17)

@@ -8,7 +8,7 @@ from fedcsi.adapt.objective import Objective
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.model import Model
 from fedcsi.config import RunConfig
-from fedcsi.federation.aggregation import AGGREGATORS, FedAvg
+from fedcsi.federation.aggregation import AGGREGATORS, FedAvg, is_statistic
 from fedcsi.federation.method import TRAINING_STATE, Method, Outcome, Round, Ue, like
 from fedcsi.models.discriminator import Discriminator
 from fedcsi.models.layers import randomise
@@ -47,7 +47,7 @@ class DirectTransfer(Method):
         well_formed = like(current)
 
         def accept(reply: Arrays) -> bool:
-            powers = (a for name, a in reply.items() if name.endswith(("_var", "_power")))
+            powers = (a for n, a in reply.items() if is_statistic(n) and not n.endswith("mean"))
             return well_formed(reply) and all((power >= 0).all() for power in powers)
 
         replies = round.exchange("train", {}, accept)
@@ -71,12 +71,12 @@ class DirectTransfer(Method):
             adversarial_weight=da.adversarial_weight * self.adversarial,
             proximal=self.aggregator.proximal,
         )
-        learner = Learner(network, objective, local.lr, critic, self.frozen_norms)
-        learner.set_moments(arrays.under(TRAINING_STATE, ue.private))
+        learner = Learner(network, objective, local.lr, local.momentum, critic, self.frozen_norms)
+        learner.optimiser.set_state(arrays.under(TRAINING_STATE, ue.private))
         for epoch in range((ue.round - 1) * local.epochs, ue.round * local.epochs):
             learner.epoch(ue.train, local.batch, epoch, self.rounds * local.epochs, ue.rng)
         shared, encoder = split_private(learner.get_weights())
-        ue.private = encoder | arrays.nest(TRAINING_STATE, learner.get_moments())
+        ue.private = encoder | arrays.nest(TRAINING_STATE, learner.optimiser.get_state())
         return self._travelling(shared)
 
     def _travelling(self, shared: Arrays) -> Arrays:
