@@ -1,11 +1,12 @@
 """The report as one HTML page that needs no other file and runs no script."""
 
+import io
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from ruamel.yaml import YAML
 
 from fedcsi.records import Example
 from fedcsi.report import charts
@@ -30,13 +31,19 @@ def to_html(summary: Summary, gallery: Gallery) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["yaml"] = lambda v: yaml.safe_dump(v, sort_keys=False, allow_unicode=True)
+    environment.filters["yaml"] = _to_yaml
     return environment.get_template("page.html").render(
         summary=summary,
         title=", ".join(dict.fromkeys(run.name for run in summary.runs)),
         sections=[_section(summary, d, gallery[d.dataset]) for d in summary.datasets],
         range_db=charts.RANGE_DB,
     )
+
+
+def _to_yaml(value: Any) -> str:
+    text = io.StringIO()
+    YAML().dump(value, text)
+    return text.getvalue()
 
 
 def _section(

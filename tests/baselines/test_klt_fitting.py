@@ -1,11 +1,9 @@
 """Fitting `klt`, centrally and over UEs."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
 from fedcsi import arrays
 from fedcsi.adapt import klt
@@ -14,6 +12,7 @@ from fedcsi.config import RunConfig
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.data.dataset import CsiSet
 from fedcsi.errors import InputError
+from fedcsi.experiment.configs import load_config
 from fedcsi.federation.method import Reply, Ue
 from fedcsi.federation.methods.klt import KltFit
 
@@ -110,7 +109,7 @@ def test_misshapen_or_negative_replies_are_refused(broken):
 
 
 def test_the_committed_config_makes_the_shipped_model(tmp_path):
-    values = yaml.safe_load((Path(__file__).parents[2] / "configs/train-klt.yaml").read_text())
+    values = load_config("train-klt")
     assert values.pop("trainer") == "klt"
     made, shipped = klt.pretrain(values, tmp_path), load_model("klt")
     assert made.provenance["config"] == shipped.provenance["config"]
