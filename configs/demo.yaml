@@ -11,7 +11,7 @@ methods:
   - {model: atc}
   - {model: topk}
 seeds: [0, 1, 2]
-data: {scenario: cost2100-indoor}
+data: cost2100-indoor
 ues: 4
 samples: 480
 test_samples: 240

@@ -1,10 +1,8 @@
 # The shipped hybridcvlnet-16, on the regularised CDL set alone:
 #   fedcsi train train-hybridcvlnet-16 --out DIR
 trainer: neural
-name: hybridcvlnet-16
-description: HybridCVLNet at ratio 1/16, pretrained on CDL
 network: {architecture: hybridcvlnet, ratio: 16}
-data: {scenario: cdl}
+data: cdl
 samples: 112000
 epochs: 14
 batch: 64

@@ -74,7 +74,7 @@ def run(
     if "trainer" in values:
         raise InputError("this is a training config; give it to `fedcsi train`")
     plan = make_plan(validate(RunConfig, values))
-    folder = default_folder(plan) if out is None else Path(out)
+    folder = default_folder(plan, engine) if out is None else Path(out)
     execute(plan, engine, folder)
     result = report(folder, out=folder / "report.html")
     result.write(folder / "report.csv")

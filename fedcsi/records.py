@@ -141,6 +141,8 @@ class RunRecord(BaseModel):
     data_digests: dict[int, str]
     #: What the test scores are measured on: "validation" where a file came without a test file.
     tested_on: Literal["test", "validation"]
+    #: What a reader of the figures must know.
+    notes: list[str] = []
     #: Engine, library versions, core count and date.
     environment: dict[str, str]
     trials: list[Trial]

@@ -27,6 +27,7 @@ DISCRIMINATOR = "discriminator."
 _WARM_UP = 0.03
 _MAX_GRADIENT_NORM = 1.0
 _STEPS_PER_PROBE = 10
+_LEAST_SOURCE_BATCH = 5  # one of each CDL profile
 
 
 def rate_factor(progress: float) -> float:
@@ -88,7 +89,9 @@ class Learner:
         device = self.network.quantiser.running_power.device
         generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
         batches = np.array_split(rng.permutation(len(data)), math.ceil(len(data) / batch))
-        sources = _source_batches(len(batches), batch, int(rng.integers(2**63)))
+        sources = _source_batches(
+            len(batches), max(len(batches[0]), _LEAST_SOURCE_BATCH), int(rng.integers(2**63))
+        )
         for step, chosen in enumerate(batches):
             phase = np.exp(2j * np.pi * rng.random((len(chosen), 1, 1), np.float32))
             h = torch.from_numpy(data.h[chosen] * phase).to(device)

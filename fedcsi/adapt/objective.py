@@ -11,7 +11,7 @@ from fedcsi.models.layers import power
 class Objective:
     """L_r + L_Aug + λ_Rug·L_c + λ_RugHDA·L_DA + λ_adv·L_Fadv + (μ/2)·‖w − w_start‖².
 
-    A term whose weight is zero is not computed.
+    L_Fadv is computed where there is a discriminator, and the others where they have a weight.
     """
 
     #: The payloads that steps take in turn, through the quantiser.

@@ -32,8 +32,8 @@ _WARM_START_SAMPLES = 10_000
 class PretrainSettings(Settings):
     """The keys of a training config whose `trainer` is `neural`."""
 
-    name: str = "hybridcvlnet"
-    description: str = "HybridCVLNet"
+    name: str | None = None
+    description: str | None = None
     network: NetworkSettings = NetworkSettings()
     data: Source = Source(scenario="cdl")
     samples: SampleCount | None = None
@@ -118,9 +118,16 @@ def _split(settings: PretrainSettings) -> tuple[CsiSet, CsiSet, str]:
 
 def _as_model(settings: PretrainSettings, weights: Arrays) -> Model:
     shared, private = split_private(weights)
-    network = settings.network.model_dump(mode="json")
+    network, data = settings.network, settings.data.scenario or Path(settings.data.file or "").name
     return Model(
-        settings.name, "neural", settings.description, "da-h", network, shared, lambda ue: private
+        name=settings.name or f"{network.architecture}-{network.ratio}",
+        family="neural",
+        description=settings.description
+        or f"A network at ratio 1/{network.ratio}, trained on {data}",
+        method="da-h",
+        settings=network.model_dump(mode="json"),
+        shared=shared,
+        private=lambda ue: private,
     )
 
 
@@ -129,11 +136,14 @@ def _validate(
 ) -> float:
     """Print the epoch's figures; return the mean error over payloads plus λ_Rug·(1 − OF1)."""
     codec = _as_model(settings, weights).codec()
-    scores = {payload: score(codec, data, payload) for payload in sorted(set(bits))}
+    with np.errstate(all="ignore"):  # a diverged network gets the message below
+        scores = {payload: score(codec, data, payload) for payload in sorted(set(bits))}
     total = Scores.total(scores.values())
     error = total.error / total.samples
     if not math.isfinite(error):
-        raise RunError(f"training diverged in epoch {epoch}; start again with a lower lr")
+        raise RunError(
+            f"training diverged in epoch {epoch}; start in another folder with a lower lr"
+        )
     figures = [f"{s.nmse_db:.2f} dB at {payload} bits" for payload, s in scores.items()]
     if (counts := label_counts(codec, data)) is not None:
         of1, _ = f1_scores(counts)

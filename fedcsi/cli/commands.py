@@ -56,6 +56,23 @@ def _print_rows(rows: list[tuple[str, str]]) -> None:
         typer.echo(f"{heading:<{width}}  {text}")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"fedcsi {version('fedcsi')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def run(
     words: Annotated[

@@ -1,5 +1,6 @@
 """The entry point: it turns every expected failure into one line and an exit status."""
 
+import signal
 import sys
 
 from click.exceptions import NoArgsIsHelpError, UsageError
@@ -7,7 +8,7 @@ from click.exceptions import NoArgsIsHelpError, UsageError
 from fedcsi.cli.commands import app
 from fedcsi.errors import InputError, RunError
 
-MISTAKE, FAILURE = 2, 1
+FAILURE, MISTAKE, INTERRUPTED = 1, 2, 130
 
 _BAD_PATH = (
     FileExistsError,
@@ -20,8 +21,13 @@ _BAD_PATH = (
 
 def main(arguments: list[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    # Batch systems stop a job with SIGTERM, which must clean up as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return app(arguments, prog_name="fedcsi", standalone_mode=False) or 0
+        status = app(arguments, prog_name="fedcsi", standalone_mode=False) or 0
+        if status == INTERRUPTED:
+            return _fail("interrupted; the same command resumes a run or a training", status)
+        return status
     except NoArgsIsHelpError as error:
         error.show()
         return MISTAKE
@@ -34,6 +40,8 @@ def main(arguments: list[str] | None = None) -> int:
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         return _fail(message, MISTAKE if isinstance(error, _BAD_PATH) else FAILURE)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _fail(message: str, status: int) -> int:

@@ -22,7 +22,7 @@ class Codec(ABC):
     """One UE's encoder and the gNB's decoder.
 
     A codec is built from a model's `settings`, its `shared` arrays and one UE's `private` arrays.
-    Decoding never depends on the private ones. Callers run `check` before they code anything.
+    Decoding needs none of the private ones. Callers run `check` before they code anything.
     """
 
     default_bits: int = 512

@@ -16,11 +16,11 @@ from fedcsi.codecs import klt_stream
 from fedcsi.codecs.atc.rangecoder import WINDOW_BYTES, reader, writer
 from fedcsi.codecs.atc.symbols import table
 from fedcsi.codecs.codec import Codec, Reports, Shape, report_bytes
+from fedcsi.config import MAX_BITS
 from fedcsi.csi.transforms import Csi
 from fedcsi.errors import InputError
 
 MIN_BITS = 32
-MAX_BITS = 65_536
 MAX_SIDE = 256
 
 

@@ -78,8 +78,19 @@ class Model:
         if ue < 0 or (self.ues is not None and ue >= self.ues):
             known = f"UEs 0 to {self.ues - 1}" if self.ues else "UEs from 0"
             raise InputError(f"there is no UE {ue}: {self.name} has {known}")
+        return self._build(self.private(self.inherited(ue)))
+
+    def decoder(self) -> Codec:
+        """Build the gNB's codec, which needs no UE's arrays and is only for decoding."""
+        return self._build({})
+
+    def inherited(self, ue: int) -> int:
+        """Return whose encoder UE `ue` of a new fleet starts from: they are taken in turn."""
+        return ue % (self.ues or 1)
+
+    def _build(self, private: Arrays) -> Codec:
         family = registry.load(FAMILIES, "model family", self.family)
-        return family(self.settings, self.shared, self.private(ue if self.ues else 0))
+        return family(self.settings, self.shared, private)
 
     def save(self, folder: Path) -> None:
         """Write the model into `folder`."""

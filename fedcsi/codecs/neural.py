@@ -28,6 +28,8 @@ class NeuralCodec(Codec):
 
     def __init__(self, settings: dict[str, Any], shared: Arrays, private: Arrays) -> None:
         self.network = validate(NetworkSettings, settings).build()
+        if not private:
+            del self.network.encoder
         set_weights(self.network, shared | private)
         self.network.double().eval()
         self.quantiser = self.network.quantiser

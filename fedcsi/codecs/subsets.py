@@ -23,7 +23,7 @@ def rank(positions: Sequence[int]) -> int:
 
 def unrank(index: int, size: int, count: int) -> list[int]:
     """Return the ascending `count` positions below `size` with rank `index` < C(size, count)."""
-    positions = []
+    positions: list[int] = []
     above, term = size, math.comb(size, count)
     for order in range(count, 0, -1):
         if index == 0:

@@ -16,11 +16,11 @@ import numpy as np
 from fedcsi.arrays import Arrays
 from fedcsi.codecs import subsets
 from fedcsi.codecs.codec import Codec, Reports, Shape, report_bytes
+from fedcsi.config import MAX_BITS
 from fedcsi.csi.transforms import Csi
 from fedcsi.errors import InputError
 
 MIN_BITS = 32
-MAX_BITS = 65_536
 MAX_SIDE = 256
 
 # 3, 4, 6, 8, 12, ... 8,192.

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from fedcsi.config import Commas, OneOrMany
 from fedcsi.data.dataset import LABELS
 from fedcsi.data.multipath import Paths, Scenario, phasor, random_stream, steer
 
@@ -30,7 +31,8 @@ _BLOCK = 100
 T = TypeVar("T")
 _Choices = Annotated[
     tuple[T, ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value),
+    OneOrMany,
+    Commas,
     Field(min_length=1),
 ]
 _SpreadDeg = Annotated[float, Field(gt=0, le=180)]

@@ -133,7 +133,6 @@ def write_csi(path: StrPath, batches: Iterable[CsiSet], settings: Mapping[str, A
     """
     count, layout = 0, None
     with atomic(path) as scratch:
-        scratch.touch()  # HDF5 words a refusal badly
         # The layout of HDF5 1.10 has checksums on its metadata too.
         with h5py.File(scratch, "w", libver=("v110", "v110")) as file:
             file.attrs.update(format_version=FORMAT_VERSION, settings=json.dumps(dict(settings)))

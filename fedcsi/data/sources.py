@@ -1,7 +1,6 @@
 """Samples for a config's `Source`: a scenario or a file."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from fedcsi import seeds
 from fedcsi.config import Source
@@ -21,14 +20,16 @@ def check_source(source: Source) -> tuple[int, int]:
     """Check what can be checked without drawing samples, and return their (delay, angle) shape."""
     if source.scenario:
         settings = check_settings(source.scenario, source.settings)
+        if getattr(settings, "track_length", 1) > 1:
+            raise InputError(
+                "track_length: a moving UE's samples are too alike to split into training and "
+                "held-out ones; generate a file and a test_file with different seeds instead"
+            )
         return settings.taps, settings.antennas
     assert source.file
     shape = peek(source.file)[1:]
-    if source.test_file:
-        if (other := peek(source.test_file)[1:]) != shape:
-            raise InputError(f"{source.file} has samples of {shape}, {source.test_file} of {other}")
-        if Path(source.test_file).samefile(source.file):
-            raise InputError(f"{source.file} cannot be both the training file and the test file")
+    if source.test_file and (other := peek(source.test_file)[1:]) != shape:
+        raise InputError(f"{source.file} has samples of {shape}, {source.test_file} of {other}")
     return shape
 
 
@@ -48,7 +49,14 @@ def draw(
     train = _from_file(source.file, samples, seed)
     if source.test_file is None or test_samples == 0:
         return train, train.take(slice(0))
-    return train, _from_file(source.test_file, test_samples, seed)
+    test = _from_file(source.test_file, test_samples, seed)
+    trained = {hash(sample.tobytes()) for sample in train.h}
+    if common := sum(hash(sample.tobytes()) in trained for sample in test.h):
+        raise InputError(
+            f"{common} samples are in both {source.file} and the test file {source.test_file}; "
+            "generate a test file with a seed of its own"
+        )
+    return train, test
 
 
 def _from_file(path: str, samples: int | None, seed: int) -> CsiSet:

@@ -18,7 +18,7 @@ from fedcsi.data.scenarios import generate
 from fedcsi.errors import InputError
 from fedcsi.experiment.fleet import Member, domain_names
 from fedcsi.federation.job import Job, store_path
-from fedcsi.federation.method import TRAINING_STATE, Method
+from fedcsi.federation.method import Method, encoder_of
 from fedcsi.federation.server import ServerState
 from fedcsi.federation.store import UeStore
 from fedcsi.records import CurvePoint, Example, Scores, SourceResult, Trial, UeResult
@@ -34,11 +34,10 @@ def adapted_model(root: Path, job: Job, method: Method, state: ServerState) -> M
 
     Only a simulation can do this: it reads the UEs' stores, and no message is involved.
     """
-    base = method.model
+    base, versions = method.model, state.ledger.versions
 
     def encoder(ue: int) -> Arrays:
-        private = UeStore(store_path(root, ue, job), base, ue).load(state.ledger.versions[ue])
-        return {n: array for n, array in private.items() if not n.startswith(TRAINING_STATE)}
+        return encoder_of(UeStore(store_path(root, ue, job), base, ue).load(versions[ue]))
 
     provenance = {
         "pretrained": {"name": base.name, "fingerprint": base.fingerprint},
@@ -77,6 +76,7 @@ class _Measured:
 def assess(job: Job, base: Model, model: Model, state: ServerState, fleet: list[Member]) -> Trial:
     """Return the trial of `job`, which took `base` to `model`."""
     domains, source = domain_names(job.config), source_samples(job)
+    source_share = math.ceil(len(source or ()) / len(fleet))
     first = model.codec()
     payloads = [bits for bits in sorted(set(job.config.curve_bits)) if _fits(first, bits, job)]
 
@@ -97,9 +97,9 @@ def assess(job: Job, base: Model, model: Model, state: ServerState, fleet: list[
         known = {bits: Scores.total(result.test.values())}
         curve = {b: known.get(b) or score(codec, member.test, b) for b in payloads}
         on_source = []
-        if source is not None and ue < len(source):
-            share = source.take(slice(ue, None, len(fleet)))
-            codecs = [base.codec(ue % (base.ues or 1)), codec] if state.news else [codec]
+        if source is not None and ue * source_share < len(source):
+            share = source.take(slice(ue * source_share, (ue + 1) * source_share))
+            codecs = [base.codec(base.inherited(ue)), codec] if state.news else [codec]
             on_source = [(score(c, share, bits), label_counts(c, share)) for c in codecs]
         advance(1)
         return _Measured(result, curve, on_source)

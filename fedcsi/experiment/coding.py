@@ -80,7 +80,7 @@ def decode(model: StrPath | Model, reports: StrPath, *, out: StrPath) -> int:
             f"{reports} was made by another model: its fingerprint is {header.fingerprint!r:.13}…, "
             f"and that of {opened.name} is {opened.fingerprint!r:.13}…"
         )
-    codec = opened.codec()
+    codec = opened.decoder()
     codec.check(header.bits, header.shape)
 
     def decoded() -> Iterator[CsiSet]:

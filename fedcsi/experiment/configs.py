@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from fedcsi import files
+from fedcsi.config import Source
 from fedcsi.errors import InputError, unknown
 
 Config = files.StrPath | Mapping[str, Any]
@@ -25,9 +26,10 @@ def shipped_configs() -> dict[str, Path]:
 
 def load_config(config: Config, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Return the keys of a shipped config, a YAML file or a mapping, with dotted `overrides`."""
-    values = copy.deepcopy(dict(config)) if isinstance(config, Mapping) else _read(config)
-    for key, value in (overrides or {}).items():
-        _assign(values, key, copy.deepcopy(value))
+    values: dict[str, Any] = {}
+    given = config if isinstance(config, Mapping) else _read(config)
+    for key, value in [*given.items(), *(overrides or {}).items()]:
+        _assign(values, str(key), copy.deepcopy(value))
     return values
 
 
@@ -78,5 +80,10 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
             raise InputError(f"cannot set {key}: {parent} is {node!r:.60}; set {parent} as a whole")
         if depth == len(parts) - 1:
             node[place] = value
-        else:
-            node = node.setdefault(place, {}) if isinstance(node, dict) else node[place]
+            return
+        if isinstance(node, dict) and node.get(part) is None:
+            node[part] = {}
+        if part == "data" and isinstance(node[part], str):  # the short form of a source
+            replaced = parts[depth + 1] in ("scenario", "file")
+            node[part] = {} if replaced else Source.model_validate(node[part]).model_dump()
+        node = node[place]

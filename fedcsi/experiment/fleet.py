@@ -1,12 +1,13 @@
 """The UEs of a run: who holds which samples."""
 
+import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from fedcsi import arrays, registry, seeds
-from fedcsi.config import Group, RunConfig, Source
+from fedcsi.config import RunConfig, Source
 from fedcsi.data.dataset import CsiSet, concatenate
 from fedcsi.data.shards import RULES, deal
 from fedcsi.data.sources import DEFAULT_SAMPLES, DEFAULT_TEST_SAMPLES, check_source, draw
@@ -56,12 +57,16 @@ def check_fleet(config: RunConfig) -> tuple[int, int]:
 def build_fleet(config: RunConfig, seed: int) -> list[Member]:
     """Draw and deal the samples of every group. UEs are numbered group after group."""
     members = []
-    for number, group in enumerate(config.fleet):
-        train, test = _draw_group(config, group, seeds.derive(seed, "group", number))
+    for number, (train, test) in enumerate(_draw_groups(config, seed)):
+        group = config.fleet[number]
         shards = deal(train, group.ues, group.shards, seeds.derive(seed, "deal", number))
+        # Generators take their environments in turn, and so would UEs without this shuffle.
+        test = test.take(seeds.generator(seed, "tests", number).permutation(len(test)))
         tests = _deal_tests(train, test, shards, group.shards)
-        for shard, own in zip(shards, tests, strict=True):
-            held = int(config.validation * len(shard))
+        # Rounding the running total, and not each shard, holds some out of tiny shards too.
+        totals = (config.validation * np.cumsum([0, *map(len, shards)]) + 1e-9).astype(int)
+        for shard, own, share in zip(shards, tests, np.diff(totals), strict=True):
+            held = min(share, len(shard) - 1)
             window = Window(train.take(shard[held:]), train.take(shard[:held]))
             members.append(Member(window, test.take(own) if len(test) else window.validation))
     return members
@@ -73,24 +78,48 @@ def fleet_digest(members: list[Member]) -> str:
     return arrays.digest(parts | {f"{ue}/test": m.test.h for ue, m in enumerate(members)})
 
 
-def _draw_group(config: RunConfig, group: Group, seed: int) -> tuple[CsiSet, CsiSet]:
-    """Return a group's training and test samples, in equal shares from its sources."""
+def _draw_groups(config: RunConfig, seed: int) -> list[tuple[CsiSet, CsiSet]]:
+    """Return each group's training and test samples, in equal shares from its sources.
 
-    def share(total: int | None, default: int, index: int) -> int | None:
-        total = total or (default if group.data[index].scenario else None)
-        if total and total < len(group.data):
-            raise InputError(f"{total} samples cannot come from {len(group.data)} sources")
-        return total and len(range(index, total, len(group.data)))
+    A source is drawn once, so groups that name it share its environments and none of its samples.
+    """
+    parts: list[tuple[list[CsiSet], list[CsiSet]]] = [([], []) for _ in config.fleet]
+    for domain, source in enumerate(sources(config)):
+        users = [
+            (number, group, place)
+            for number, group in enumerate(config.fleet)
+            for place, named in enumerate(group.data)
+            if named == source
+        ]
+        defaults = (DEFAULT_SAMPLES, DEFAULT_TEST_SAMPLES) if source.scenario else (None, None)
+        wanted = (
+            [_share(g.samples or defaults[0], len(g.data), place) for _, g, place in users],
+            [_share(g.test_samples or defaults[1], len(g.data), place) for _, g, place in users],
+        )
+        samples, tests = (None if None in w else sum(filter(None, w)) for w in wanted)
+        for side, data in enumerate(draw(source, samples, tests, seeds.derive(seed, domain))):
+            data = replace(data, domain=np.full(len(data), domain))
+            slices = _slices(len(data), wanted[side], [group.ues for _, group, _ in users])
+            for (number, _, _), own in zip(users, slices, strict=True):
+                parts[number][side].append(data.take(own))
+    return [(concatenate(train), concatenate(test)) for train, test in parts]
 
-    drawn = []
-    for index, source in enumerate(group.data):
-        samples = share(group.samples, DEFAULT_SAMPLES, index)
-        test_samples = share(group.test_samples, DEFAULT_TEST_SAMPLES, index)
-        domain = sources(config).index(source)
-        parts = draw(source, samples, test_samples, seeds.derive(seed, index))
-        drawn.append([replace(part, domain=np.full(len(part), domain)) for part in parts])
-    train, test = zip(*drawn, strict=True)
-    return concatenate(train), concatenate(test)
+
+def _share(total: int | None, sources: int, place: int) -> int | None:
+    if total and total < sources:
+        raise InputError(f"{total} samples cannot come from {sources} sources")
+    return total and len(range(place, total, sources))
+
+
+def _slices(available: int, wanted: list[int | None], ues: list[int]) -> list[slice]:
+    """Give each group the count it wants; those that name none share the rest by their UEs."""
+    spare = available - sum(filter(None, wanted))
+    if available and spare < 0:
+        raise InputError(f"the groups ask for {available - spare} samples of a file's {available}")
+    weights = np.cumsum([0, *(0 if count else n for count, n in zip(wanted, ues, strict=True))])
+    ends = np.cumsum([0, *(count or 0 for count in wanted)])
+    ends += max(spare, 0) * weights // max(weights[-1], 1)
+    return [slice(start, end) for start, end in itertools.pairwise(ends)]
 
 
 def _deal_tests(

@@ -1,13 +1,12 @@
 """From a config to its jobs, with every check that needs no samples."""
 
-import hashlib
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
-from fedcsi import registry
+from fedcsi import files, registry
 from fedcsi.codecs.model import Model, load_model, locate
 from fedcsi.config import Arm, RunConfig
+from fedcsi.data.dataset import check_memory
 from fedcsi.errors import InputError
 from fedcsi.experiment.configs import load_config
 from fedcsi.experiment.fleet import check_fleet, sources
@@ -39,6 +38,8 @@ class Plan:
 
 def make_plan(config: RunConfig) -> Plan:
     """Return the plan, or raise `InputError`. Checks that import no codec come first."""
+    if "methods" not in config.model_fields_set and load_model(config.model).method == "frozen":
+        config = config.model_copy(update={"methods": config.methods[:1]})
     configs = [_arm_config(config, arm) for arm in config.methods]
     names = [arm.model or config.model for arm in config.methods]
     models = {name: load_model(name) for name in dict.fromkeys(names)}
@@ -55,6 +56,11 @@ def make_plan(config: RunConfig) -> Plan:
     for index, (arm, (model, method)) in enumerate(zip(config.methods, pairs, strict=True)):
         build_method(method, model, configs[index], config.seeds[0])
         codec = model.codec()
+        if model.private(0) and method != "frozen":
+            # The server holds each UE's copy of the shared weights, as bytes and as arrays.
+            ues = sum(g.ues for g in config.fleet) * configs[index].federation.participation
+            size = sum(array.nbytes for array in model.shared.values())
+            check_memory(f"a round of {ues:,.0f} UEs", int(2 * ues * size))
         payloads = [arm.bits or group.bits or codec.default_bits for group in config.fleet]
         for payload in payloads:
             codec.check(payload, shape)
@@ -78,7 +84,7 @@ def make_plan(config: RunConfig) -> Plan:
             jobs.append(job.model_copy(update={"key": key, "seed": seed}))
     inputs = {name: model.fingerprint for name, model in models.items()}
     paths = [path for source in sources(config) for path in (source.file, source.test_file) if path]
-    return Plan(config, jobs, inputs | {path: _file_digest(path) for path in paths})
+    return Plan(config, jobs, inputs | {path: files.digest(path) for path in paths})
 
 
 def _arm_config(config: RunConfig, arm: Arm) -> RunConfig:
@@ -109,8 +115,3 @@ def _labels(arms: list[Arm], pairs: list[tuple[Model, str]]) -> list[str]:
         if labels[-1] in labels[:-1]:
             raise InputError(f"methods: {labels[-1]!r} is listed twice; give each its own label")
     return labels
-
-
-def _file_digest(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

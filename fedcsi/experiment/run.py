@@ -4,15 +4,16 @@ import platform
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
 from fedcsi import cores, progress, registry
 from fedcsi.data.streams import ShardStream
 from fedcsi.experiment.assess import adapted_model, assess
-from fedcsi.experiment.fleet import build_fleet, fleet_digest, has_tests
+from fedcsi.experiment.fleet import build_fleet, fleet_digest, has_tests, sources
 from fedcsi.experiment.plan import Plan
-from fedcsi.experiment.workspace import WORK, workspace
+from fedcsi.experiment.workspace import identity, tidy, workspace
 from fedcsi.federation.job import stream_path
 from fedcsi.federation.server import ServerState
 from fedcsi.flower import ENGINES
@@ -21,38 +22,49 @@ from fedcsi.records import RECORD, RunRecord, load_record
 _LIBRARIES = ("fedcsi", "flwr", "numba", "numpy", "ray", "torch")
 
 
-def default_folder(plan: Plan) -> Path:
+def default_folder(plan: Plan, engine: str) -> Path:
     """Return `runs/NAME-DIGEST`, so that the same command resumes and another starts afresh."""
     name = re.sub(r"[^\w-]+", "-", plan.config.name)[:40].strip("-") or "run"
-    return Path("runs", f"{name}-{plan.digest[:8]}")
+    return Path("runs", f"{name}-{identity(plan.digest, engine, version('fedcsi'))[:8]}")
 
 
 def execute(plan: Plan, engine: str, out: Path) -> None:
     """Run `plan` into `out`, going on from the last finished round if `out` has one."""
     registry.check(ENGINES, "engine", engine)
     config = plan.config
-    if (out / RECORD).is_file() and not (out / WORK).exists():
+    if (out / RECORD).is_file():
         earlier = load_record(out)
         if (earlier.config, earlier.inputs) == (config.model_dump(mode="json"), plan.inputs):
-            progress.say(f"{out} holds this run already")
+            made = "fedcsi {fedcsi} on the {engine} engine".format_map(earlier.environment)
+            progress.say(f"{out} holds this run already, made by {made}; nothing was run")
+            tidy(out)
             return
 
+    fleet_of = lru_cache(maxsize=1)(partial(build_fleet, config))  # one seed in memory at a time
     with workspace(out, plan.digest) as root:
-        fleets = {seed: build_fleet(config, seed) for seed in config.seeds}
-        for seed, fleet in fleets.items():
-            for ue, member in enumerate(fleet):
+        digests = {}
+        for seed in config.seeds:
+            digests[seed] = fleet_digest(fleet_of(seed))
+            for ue, member in enumerate(fleet_of(seed)):
                 ShardStream.create(stream_path(root, ue, seed), member.window)
         for job in plan.jobs:
             job.save(root)
         registry.load(ENGINES, "engine", engine)(root)
 
-        digests = {seed: fleet_digest(fleet) for seed, fleet in fleets.items()}
-        trials = []
+        trials, notes = [], []
         for job in plan.jobs:
             method, state = job.build(), ServerState.open(root, job)
-            model = adapted_model(root, job, method, state)
-            trials.append(assess(job, method.model, model, state, fleets[job.seed]))
-            model = replace(model, provenance=model.provenance | {"data_digest": digests[job.seed]})
+            base, model = method.model, adapted_model(root, job, method, state)
+            trials.append(assess(job, base, model, state, fleet_of(job.seed)))
+            seen = set(base.provenance.get("files", []))
+            notes += [
+                f"{base.name} has already trained on {path}, so scores on that file flatter it."
+                for path, digest in plan.inputs.items()
+                if digest in seen
+            ]
+            seen.update(plan.inputs[source.file] for source in sources(config) if source.file)
+            made_from = {"data_digest": digests[job.seed], "files": sorted(seen)}
+            model = replace(model, provenance=model.provenance | made_from)
             if len(plan.jobs) == 1:
                 model.save(out)
             elif method.rounds:
@@ -63,6 +75,7 @@ def execute(plan: Plan, engine: str, out: Path) -> None:
             inputs=plan.inputs,
             data_digests=digests,
             tested_on="test" if has_tests(config) else "validation",
+            notes=list(dict.fromkeys(notes)),
             environment=_environment(engine),
             trials=trials,
         ).save(out)

@@ -1,29 +1,44 @@
 """Pretraining, from a training config to a model folder."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
-from fedcsi import progress, registry
+from fedcsi import files, progress, registry
 from fedcsi.adapt.trainers import TRAINERS
 from fedcsi.codecs.model import MANIFEST, Model, load_model
 from fedcsi.errors import InputError
-from fedcsi.experiment.workspace import WORK, identity, workspace
+from fedcsi.experiment.workspace import identity, tidy, workspace
 
 
 def train_model(values: dict[str, Any], out: Path) -> Model:
     """Run the trainer that `values` names into `out`, resuming if `out` has a checkpoint."""
     if "trainer" not in values:
         raise InputError(f"a training config needs the key 'trainer': {', '.join(TRAINERS)}")
-    digest = identity(values)
-    if (out / MANIFEST).is_file() and not (out / WORK).exists():
+    # Unlike Path.is_file, isfile takes any text.
+    inputs = sorted(map(files.digest, filter(isfile, _strings(values))))
+    digest = identity(values, inputs)
+    if (out / MANIFEST).is_file():
         earlier = load_model(out)
         if earlier.provenance.get("config_digest") == digest:
             progress.say(f"{out} holds this model already")
+            tidy(out)
             return earlier
 
     trainer = registry.load(TRAINERS, "trainer", str(values["trainer"]))
     with workspace(out, digest) as work:
         model = trainer({k: v for k, v in values.items() if k != "trainer"}, work / "training")
-        replace(model, provenance=model.provenance | {"config_digest": digest}).save(out)
+        provenance = model.provenance | {"config_digest": digest, "files": inputs}
+        replace(model, provenance=provenance).save(out)
     return load_model(out)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    """Yield every string of a config: each trainer has its own keys for files."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

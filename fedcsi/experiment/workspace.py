@@ -24,6 +24,12 @@ def identity(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
+def tidy(out: Path) -> None:
+    """Remove the checkpoints that a process, killed as it finished, left beside its result."""
+    if (out / WORK / _IDENTITY).exists():
+        shutil.rmtree(out / WORK, ignore_errors=True)
+
+
 @contextmanager
 def workspace(out: Path, digest: str) -> Iterator[Path]:
     """Yield the folder for checkpoints under `out`, which is removed when the block succeeds.

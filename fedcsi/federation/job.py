@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from fedcsi import files, registry
 from fedcsi.codecs.model import Model, load_model
 from fedcsi.config import RunConfig
-from fedcsi.errors import InputError
+from fedcsi.errors import InputError, RunError
 from fedcsi.federation.method import METHODS, Method
 
 
@@ -40,7 +40,10 @@ class Job(BaseModel):
 
     def build(self) -> Method:
         """Return the job's method."""
-        return build_method(self.method, load_model(self.model), self.config, self.seed)
+        model = load_model(self.model)
+        if model.fingerprint != self.fingerprint:
+            raise RunError(f"the model in {self.model} has changed since the run began")
+        return build_method(self.method, model, self.config, self.seed)
 
 
 def build_method(name: str, model: Model, config: RunConfig, seed: int) -> Method:

@@ -33,6 +33,11 @@ METHODS = {
 TRAINING_STATE = "state/"
 
 
+def encoder_of(private: Arrays) -> Arrays:
+    """Return a UE's private arrays without their training state."""
+    return {name: a for name, a in private.items() if not name.startswith(TRAINING_STATE)}
+
+
 @dataclass
 class Ue:
     """What a UE has during one exchange."""
@@ -50,6 +55,8 @@ class Ue:
     private: Arrays
     #: Keyed by seed, UE, round and exchange.
     rng: np.random.Generator
+    #: Raises if the run is being stopped. Long work calls it now and then.
+    poll: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

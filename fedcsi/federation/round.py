@@ -115,7 +115,7 @@ def _check(ue: int, answer: wire.Answer, accept: Callable[[Arrays], bool]) -> Re
     if not samples:
         return "it has no samples"
     if not all(np.isfinite(array).all() for array in update.values()):
-        return "its reply is not finite"
+        return "its reply is not finite, as when training diverges"
     if not accept(update):
         return "its reply has the wrong names, shapes or ranges"
     return Reply(ue, samples, update)

@@ -77,8 +77,9 @@ def federate(root: Path, job: Job, transport: Transport) -> None:
         server.finish()
         state.save(root, job)
     if method.rounds:
-        nmse_db = state.ledger.rounds[-1].validation.nmse_db
-        figure = "" if nmse_db is None else f", validation NMSE {nmse_db:.2f} dB"
+        before, after = (state.ledger.rounds[end].validation.nmse_db for end in (0, -1))
+        known = before is not None and after is not None
+        figure = f"; validation NMSE went from {before:.2f} to {after:.2f} dB" if known else ""
         progress.say(f"{label}: round {method.rounds} of {method.rounds} done{figure}")
 
 
@@ -143,5 +144,5 @@ class _Server:
             return False
         bits = self.job.bits[0]
         probes = seeds.generator("probe").integers(256, size=(2, report_bytes(bits)), dtype="u1")
-        codec = self.method.model_with(shared, self.method.model.private).codec()
+        codec = self.method.model_with(shared, self.method.model.private).decoder()
         return bool(np.isfinite(codec.decode(probes, bits, self.job.shape)).all())

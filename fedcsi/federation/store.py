@@ -26,7 +26,7 @@ class UeStore:
     def load(self, version: int) -> Arrays:
         """Return the private arrays of a committed or staged version."""
         if version == 0:
-            return self.model.private(self.ue % (self.model.ues or 1))
+            return self.model.private(self.model.inherited(self.ue))
         return arrays.load(self._existing(version))
 
     def stage(self, version: int, private: Arrays) -> None:
@@ -47,6 +47,12 @@ class UeStore:
     def received(self) -> bytes:
         """Return what `receive` was last given."""
         return (self.folder / "received.safetensors").read_bytes()
+
+    def close(self, version: int, private: Arrays) -> None:
+        """After the last round, keep only `private` as the committed `version`."""
+        (self.folder / "received.safetensors").unlink()
+        if version:
+            self.stage(version, private)
 
     def _path(self, version: int) -> Path:
         return self.folder / f"private-{version}.safetensors"

@@ -1,6 +1,7 @@
 """The ClientApp. It is stateless: each UE's samples and private state are in its store on disk."""
 
 from pathlib import Path
+from threading import Event
 
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -10,8 +11,8 @@ from fedcsi.federation.wire import Answer
 from fedcsi.flower import messages
 
 
-def client_app(root: Path) -> ClientApp:
-    """Return the ClientApp of nodes whose UEs' stores are under `root`."""
+def client_app(root: Path, stop: Event | None = None) -> ClientApp:
+    """Return the ClientApp of nodes whose UEs' stores are under `root`; `stop` ends their work."""
     app = ClientApp()
 
     @app.query()
@@ -22,7 +23,7 @@ def client_app(root: Path) -> ClientApp:
     @app.train()
     def exchange(message: Message, context: Context) -> Message:
         request, versions = messages.unpack_request(message.content)
-        responder = Responder(root, request)
+        responder = Responder(root, request, stop)
         answers = {ue: _answer(responder, ue, version) for ue, version in versions.items()}
         return Message(messages.pack_answers(answers), reply_to=message)
 

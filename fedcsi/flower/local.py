@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from threading import Event
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -83,9 +84,10 @@ def run(root: Path) -> None:
     """Run the jobs under `root`."""
     workers = cores.available()
     nodes = min(max(len(job.bits) for job in load_jobs(root)), _NODES_PER_CORE * workers)
-    pool = ThreadPoolExecutor(workers)
+    pool, stop = ThreadPoolExecutor(workers), Event()
     try:
-        grid = LocalGrid(client_app(root), nodes, pool)
+        grid = LocalGrid(client_app(root, stop), nodes, pool)
         server_app(root, nodes)(grid, _context(_SERVER_ID, {}))
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)

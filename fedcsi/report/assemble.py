@@ -31,7 +31,7 @@ def assemble(runs: Sequence[Loaded]) -> tuple[Summary, Gallery]:
         summary.arms += [_row(number, arm, arms, order) for arm in arms]
         examples = {arm.name: [e for t in arm.on() for e in t.trial.examples] for arm in arms}
         gallery[number] = {name: shown for name, shown in examples.items() if shown}
-    summary.notes = _notes(summary)
+    summary.notes = [*dict.fromkeys(n for run in runs for n in run.record.notes), *_notes(summary)]
     return summary, gallery
 
 
@@ -51,7 +51,7 @@ def _row(dataset: int, arm: Arm, arms: list[Arm], order: list[Arm]) -> ArmSummar
     trials = arm.on()
     by_seed = {totals.trial.seed: figures.figures([totals]) for totals in trials}
     rivals = [o for o in order if arm in order and o is not arm and o.bits == arm.bits]
-    frozen = [o for o in rivals if (o.model, o.method) == (arm.model, "frozen")]
+    frozen = [o for o in rivals if (o.weights, o.method) == (arm.weights, "frozen")]
     curve = rate_points(arm, arms)
     return ArmSummary(
         dataset=dataset,
@@ -107,6 +107,15 @@ def _notes(summary: Summary) -> list[str]:
         if len({tuple(arm.seeds) for arm in arms}) > 1:
             notes.append(f"{where}The arms ran different seeds. Margins use those that both ran.")
         for arm in arms:
+            if len(arm.rounds) > 1:
+                before, after = (arm.rounds[end].validation_nmse_db for end in (0, -1))
+                # With a frozen arm beside it, the table's gain says the same.
+                if before is not None and after is not None and arm.gain is None:
+                    effect = "made it worse" if after > before + 0.005 else "took it"
+                    notes.append(
+                        f"{where}Validation NMSE: {arm.arm} {effect} from {before:.2f} to "
+                        f"{after:.2f} dB."
+                    )
             if rejected := sum(point.rejected_replies for point in arm.rounds):
                 notes.append(f"{where}UE replies that {arm.arm} left out: {rejected:,}.")
             if rollbacks := sum(point.rollbacks for point in arm.rounds):

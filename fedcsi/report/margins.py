@@ -36,11 +36,10 @@ def margin(arm: Arm, other: Arm) -> Margin:
 
 
 def ranked(arms: Iterable[Arm]) -> list[Arm]:
-    """Return the arms that have a score, best first. Two arms meet on the seeds that they share."""
+    """Return the arms that have a score, best first by their margins."""
 
     def compare(first: Arm, second: Arm) -> int:
-        seeds = first.shared_seeds(second)
-        lead_db = _lead_db(first.on(seeds), second.on(seeds))
+        lead_db = margin(first, second).mean_db
         return (lead_db < 0) - (lead_db > 0)
 
     return sorted((arm for arm in arms if nmse_db(arm.on()) is not None), key=cmp_to_key(compare))

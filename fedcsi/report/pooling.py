@@ -51,6 +51,11 @@ class Arm:
         ends = sorted({min(self.bits, default=0), max(self.bits, default=0)})
         return " to ".join(f"{bits:,}" for bits in ends) + " unquantised" * self.unquantised
 
+    @property
+    def weights(self) -> tuple[str, Any]:
+        """What the arm started from. Two models may share a name, and then differ in digest."""
+        return self.model, self.settings["model"]
+
     def on(self, seeds: Sequence[int] = ()) -> list[Totals]:
         """Return the trials of `seeds`, or all of them if none is named."""
         return [self.trials[seed] for seed in seeds or sorted(self.trials)]

@@ -32,8 +32,9 @@ def verdicts(dataset: int, arms: Sequence[Arm]) -> list[Verdict]:
     for bits in dict.fromkeys(arm.bits for arm in order):
         equals = [arm for arm in order if arm.bits == bits]
         contest("payload", equals[0].payload, f"At {equals[0].payload} bits, ", equals)
-    for model in dict.fromkeys(arm.model for arm in order):
-        adapting = [arm for arm in order if arm.model == model and arm.method != "frozen"]
+    for weights in dict.fromkeys(arm.weights for arm in order):
+        model = weights[0]
+        adapting = [arm for arm in order if arm.weights == weights and arm.method != "frozen"]
         contest("model", model, f"Among the methods on {model}, ", adapting)
         direct = [arm for arm in adapting if arm.method == "dt"]
         domain = [arm for arm in adapting if arm.method.startswith("da-")]

@@ -41,10 +41,21 @@ def test_an_interrupted_training_resumes_to_the_same_model(tmp_path, monkeypatch
 
 def test_a_file_without_labels_trains_another_ratio(tmp_path, indoor_file):
     overrides = {"data": str(indoor_file), "samples": None, "epochs": 1, "network.ratio": 32}
-    train(tmp_path, **overrides)
+    assert train(tmp_path, **overrides).name == "hybridcvlnet-32"
     result = api.evaluate(tmp_path, indoor_file)
     assert result.bits == 256
     assert result.nmse_db < -5
+
+
+def test_a_finished_model_stands_only_for_the_same_data(tmp_path):
+    def fit(seed):
+        api.generate_file("cdl", 30, tmp_path / "data.h5", seed=seed)
+        overrides = {"data": str(tmp_path / "data.h5"), "samples": None}
+        return api.train("train-klt", overrides, out=tmp_path / "model").fingerprint
+
+    assert fit(1) == fit(1)
+    with pytest.raises(api.InputError, match="another result"):
+        fit(2)
 
 
 @pytest.mark.parametrize(

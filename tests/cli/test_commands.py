@@ -1,8 +1,12 @@
 import json
+import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -56,6 +60,9 @@ def test_adapt_then_eval_averages_the_ues_errors(fedcsi):
     assert json.loads(fedcsi("report m --json"))
     fedcsi("encode m in.h5 --ue 1 --out reports")
     assert "another model" in fedcsi(f"decode {NET} reports --out out.h5", 2)
+    for encoder in Path("m").glob("encoder-*"):
+        encoder.unlink()
+    fedcsi("decode m reports --out out.h5")
     assert "no UE 2" in fedcsi("encode m in.h5 --ue 2 --out more", 2)
 
 
@@ -66,6 +73,7 @@ def test_generate_info_and_models(fedcsi):
         api.read_csi("cdl.h5").h, api.generate("cdl", 12, 4, antennas=8, taps=16).h
     )
     assert NET in fedcsi("models")
+    assert fedcsi("--version").startswith("fedcsi 0.")
     assert "unquantised" in fedcsi(f"eval {NET} in.h5 --bits 4096")
 
 
@@ -126,6 +134,39 @@ def test_a_mistake_gives_one_line_status_2_and_no_output(fedcsi, tmp_path, line,
     assert printed.startswith("error: ") and printed.count("\n") == 1
     assert message in printed
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "started", "stop"),
+    [
+        ("data generate cost2100-outdoor -n 100000 --out x.h5", ".x.h5.*", signal.SIGTERM),
+        (f"adapt {NET} in.h5 local.epochs=100000 --out x", "x/*/ues/0/*/received*", signal.SIGINT),
+    ],
+)
+def test_a_signal_stops_long_work_with_one_line_and_no_partial_file(fedcsi, line, started, stop):
+    # A shell starts background jobs with SIGINT ignored, and children would inherit that.
+    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "text": True}
+    command = [sys.executable, "-m", "fedcsi", *line.split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as process:
+        try:
+            while not list(Path().glob(started)):
+                assert process.poll() is None
+                time.sleep(0.02)
+            process.send_signal(stop)
+            printed = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert (process.returncode, printed.count("\n")) == (130, 1)
+    assert not list(Path().rglob("*.part"))
+
+
+def test_output_goes_through_a_link_and_never_replaces_a_special_file(fedcsi):
+    Path("link").symlink_to("real")
+    fedcsi("encode topk in.h5 --out link")
+    assert Path("link").is_symlink() and Path("real").stat().st_size > 256
+    os.mkfifo("pipe")
+    assert "not a regular file" in fedcsi("encode topk in.h5 --out pipe", 2)
+    assert Path("pipe").is_fifo()
 
 
 @pytest.mark.parametrize(

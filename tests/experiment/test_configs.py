@@ -57,6 +57,23 @@ def test_lists_may_be_typed_with_or_without_brackets():
     assert [arm.method for arm in config("methods=dt,da-h").methods] == ["dt", "da-h"]
 
 
+def test_a_file_may_use_dotted_keys_and_empty_sections():
+    values = load_config(
+        {"federation.rounds": 3, "local": None, "da": None}, {"da.confidence": 0.5}
+    )
+    read = validate(RunConfig, values)
+    assert (read.federation.rounds, read.local, read.da.confidence) == (3, config().local, 0.5)
+
+
+def test_a_source_in_short_form_takes_further_keys():
+    assert config("data=cdl", "data.settings.taps=8").data[0].scenario == "cdl"
+    assert config("data=cdl", "data.file=a.h5", "data.test_file=b.h5").data[0].file == "a.h5"
+
+
+def test_a_model_that_cannot_adapt_runs_once_by_default():
+    assert [job.label for job in make_plan(config("model=topk")).jobs] == ["topk"]
+
+
 def test_groups_inherit_from_the_top_level():
     fleet = config("bits=256", "ues=2", "groups=[{data: cdl}, {ues: 5}]", "groups.1.bits=512").fleet
     assert [(group.ues, group.bits) for group in fleet] == [(2, 256), (5, 512)]
@@ -84,6 +101,8 @@ def test_groups_inherit_from_the_top_level():
         (["local.lr=.nan"], "local.lr"),
         (["ues=0"], "ues"),
         (["bits=100"], "too few"),
+        (["ues=50000", "samples=50000"], "GiB of memory"),
+        (["data=cost2100-indoor", "data.settings={track_length: 9, speed_mps: 1}"], "too alike"),
         (["seeds=1,1"], "must differ"),
     ],
 )

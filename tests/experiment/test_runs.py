@@ -29,6 +29,34 @@ def test_a_ue_is_tested_in_its_own_environment():
         assert len(member.test)
 
 
+@pytest.mark.parametrize("ues", [4, 6])
+def test_with_iid_shards_every_ue_is_tested_in_every_environment(ues):
+    fleet = build_fleet(RunConfig(ues=ues, samples=12, test_samples=360), seed=0)
+    assert [len(set(member.test.env)) for member in fleet] == [6] * ues
+
+
+def test_groups_split_a_file_between_them(indoor_file):
+    groups = [{"ues": 1}, {"ues": 1, "samples": 10}, {"ues": 2}]
+    fleet = build_fleet(RunConfig(data=str(indoor_file), groups=groups), seed=0)
+    held = [rows(member.window.train) | rows(member.window.validation) for member in fleet]
+    assert list(map(len, held)) == [10] * 4
+    assert len(set().union(*held)) == 40
+
+
+def test_tiny_shards_still_hold_samples_out_and_keep_one_to_train_on(indoor_file):
+    def sizes(ues):
+        fleet = build_fleet(RunConfig(data=str(indoor_file), ues=ues), seed=0)
+        return sum(len(m.test) for m in fleet), min(len(m.window.train) for m in fleet)
+
+    assert (sizes(8), sizes(40)) == ((4, 4), (0, 1))
+
+
+def test_a_test_file_that_overlaps_the_training_file_is_refused(tmp_path, indoor_file):
+    api.generate_file("cost2100-indoor", 7, tmp_path / "test.h5", seed=5)
+    with pytest.raises(api.InputError, match="7 samples are in both"):
+        api.adapt("topk", indoor_file, test=tmp_path / "test.h5", out=tmp_path / "out")
+
+
 def test_adaptation_helps_and_distribution_alignment_keeps_the_source_classifier(tmp_path):
     config = {"methods": "frozen,dt,da-h", "ues": 2, "samples": 200, "test_samples": 100}
     api.run(config, {"federation.rounds": 4, "source_test_samples": 200}, out=tmp_path)
@@ -55,6 +83,8 @@ def test_the_record_agrees_with_eval_on_the_saved_model(tmp_path, indoor_file):
     assert json.loads(result.report.to_json())["format_version"] == 1
     again = api.adapt(out, indoor_file, {"federation.rounds": 1}, ues=40, out=tmp_path / "again")
     assert api.load_model(again.folder).ues == 40
+    assert "already trained on" in again.report.summary.notes[0]
+    assert any("Validation NMSE: da-h" in note for note in result.report.summary.notes)
 
 
 def test_groups_differ_in_scenario_and_payload(tmp_path, tiny):
@@ -72,7 +102,10 @@ def test_a_finished_folder_is_never_overwritten(tmp_path, tiny):
     overrides = {"model": "topk", "methods": "frozen", "data": str(data)}
     api.run(tiny, overrides, out=out)
     record = (out / "run.json").read_bytes()
+    (out / "unfinished").mkdir()
+    (out / "unfinished" / "identity.txt").touch()
     api.run(tiny, overrides, out=out)
+    assert not (out / "unfinished").exists()
     with pytest.raises(api.InputError, match="another result"):
         api.run(tiny, overrides | {"ues": 2}, out=out)
     api.generate_file("cdl", 30, data, seed=2)

@@ -78,6 +78,6 @@ sys.exit(status or telemetry.FLWR_TELEMETRY_ENABLED != "0")
 
 def test_the_local_engine_contacts_nothing(tmp_path, tiny, monkeypatch):
     monkeypatch.delenv("FLWR_TELEMETRY_ENABLED")
-    arguments = command(tmp_path, tiny | {"model": "topk", "methods": "frozen"})
+    arguments = command(tmp_path, tiny)
     assert subprocess.run([sys.executable, "-c", NO_SOCKETS, *arguments]).returncode == 0
     assert (tmp_path / "out" / "report.html").exists()

@@ -4,6 +4,8 @@ import shutil
 
 from pytest import approx
 
+import pytest
+
 from fedcsi.records import RoundResult
 from fedcsi.report.api import report
 
@@ -86,7 +88,9 @@ def test_namesakes_with_other_settings_stay_apart(make):
         )
 
     override = ["frozen", {"method": "dt", "set": {"local.lr": 0.5}}]
-    found = summary(run(0), run(1, local={"lr": 0.5}), run(2, methods=override))
+    found = summary(
+        run(0, local={"lr": 0.002}), run(1, local={"lr": 0.5}), run(2, methods=override)
+    )
     assert {arm.arm: arm.seeds for arm in found.arms} == {
         "frozen": [0, 1, 2],
         "dt (local.lr=0.002)": [0],
@@ -139,3 +143,17 @@ def test_an_arm_pools_under_another_label_but_not_within_its_run(make):
     twins = make.run([make.trial(name, -8, method="dt") for name in ("dt", "again")])
     found = summary(twins, make.run([make.trial("net dt", -9, seed=1, method="dt")]))
     assert {arm.arm: arm.seeds for arm in found.arms} == {"dt": [0, 1], "again": [0]}
+
+
+def test_the_leader_is_the_arm_whose_paired_margin_is_positive(make):
+    # Pooled linearly, the hard first seed would put dt in front.
+    folder = make.run(make.seeds("dt", [-1.0, -20.0]) + make.seeds("da-h", [-0.5, -22.0]))
+    verdict = report(folder).summary.verdicts[0]
+    assert (verdict.winner, verdict.margin.mean_db) == ("da-h", pytest.approx(0.75))
+
+
+def test_gain_is_over_the_same_weights_and_not_a_namesake(make):
+    ours = make.run([make.trial("frozen", -3), make.trial("dt", -5)], inputs={"m": "1"}, model="m")
+    namesake = make.run([make.trial("frozen", -4)], inputs={"m": "2"}, model="m")
+    (adapted,) = [arm for arm in report(ours, namesake).summary.arms if arm.method == "dt"]
+    assert adapted.gain.mean_db == pytest.approx(2)

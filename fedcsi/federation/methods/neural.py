@@ -73,8 +73,9 @@ class DirectTransfer(Method):
         )
         learner = Learner(network, objective, local.lr, local.momentum, critic, self.frozen_norms)
         learner.optimiser.set_state(arrays.under(TRAINING_STATE, ue.private))
+        total = self.rounds * local.epochs
         for epoch in range((ue.round - 1) * local.epochs, ue.round * local.epochs):
-            learner.epoch(ue.train, local.batch, epoch, self.rounds * local.epochs, ue.rng)
+            learner.epoch(ue.train, local.batch, epoch, total, ue.rng, lambda _: ue.poll())
         shared, encoder = split_private(learner.get_weights())
         ue.private = encoder | arrays.nest(TRAINING_STATE, learner.optimiser.get_state())
         return self._travelling(shared)

@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from fedcsi.adapt.pretrain import PretrainSettings
+from fedcsi.config import RunConfig
+
+PROJECT = Path(__file__).parents[1]
+PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+EXAMPLES = re.findall(r"```python\n(.*?)```", (PROJECT / "docs/python.md").read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_the_python_examples_run(example, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(example, names)
+    assert capsys.readouterr().out or names["estimate"].shape == names["h"].shape
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def keys(settings, prefix=""):
+    for name, value in settings:
+        if isinstance(value, BaseModel) and name != "data":
+            yield from keys(value, f"{name}.")
+        else:
+            yield prefix + name
+
+
+def test_every_config_key_is_documented():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    every = [*keys(RunConfig()), *keys(PretrainSettings())]
+    assert [key for key in every if f"`{key}`" not in text] == []
