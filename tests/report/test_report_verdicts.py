@@ -2,9 +2,8 @@
 
 import shutil
 
-from pytest import approx
-
 import pytest
+from pytest import approx
 
 from fedcsi.records import RoundResult
 from fedcsi.report.api import report
