@@ -132,26 +132,25 @@ def write_csi(path: StrPath, batches: Iterable[CsiSet], settings: Mapping[str, A
     The file appears whole or not at all. `settings` must be expressible as JSON.
     """
     count, layout = 0, None
-    with atomic(path) as scratch:
-        # The layout of HDF5 1.10 has checksums on its metadata too.
-        with h5py.File(scratch, "w", libver=("v110", "v110")) as file:
-            file.attrs.update(format_version=FORMAT_VERSION, settings=json.dumps(dict(settings)))
-            stored: dict[str, h5py.Dataset] = {}
-            for batch in filter(len, batches):
-                arrays = batch.arrays() | {"h": np.asarray(batch.h, np.complex64)}
-                shapes = {name: array.shape[1:] for name, array in arrays.items()}
-                if layout is None:
-                    layout = shapes
-                    stored = {name: _growing(file, name, array) for name, array in arrays.items()}
-                elif shapes != layout:
-                    raise InputError(f"cannot write {path}: batches of {layout} and of {shapes}")
-                for name, array in arrays.items():
-                    stored[name].resize(count + len(batch), axis=0)
-                    stored[name][count:] = array
-                count += len(batch)
-            if not count:
-                raise InputError(f"cannot write {path}: there are no samples")
-            stored["h"].attrs["axes"] = _AXES["h"]
+    # The layout of HDF5 1.10 has checksums on its metadata too.
+    with atomic(path) as scratch, h5py.File(scratch, "w", libver=("v110", "v110")) as file:
+        file.attrs.update(format_version=FORMAT_VERSION, settings=json.dumps(dict(settings)))
+        stored: dict[str, h5py.Dataset] = {}
+        for batch in filter(len, batches):
+            arrays = batch.arrays() | {"h": np.asarray(batch.h, np.complex64)}
+            shapes = {name: array.shape[1:] for name, array in arrays.items()}
+            if layout is None:
+                layout = shapes
+                stored = {name: _growing(file, name, array) for name, array in arrays.items()}
+            elif shapes != layout:
+                raise InputError(f"cannot write {path}: batches of {layout} and of {shapes}")
+            for name, array in arrays.items():
+                stored[name].resize(count + len(batch), axis=0)
+                stored[name][count:] = array
+            count += len(batch)
+        if not count:
+            raise InputError(f"cannot write {path}: there are no samples")
+        stored["h"].attrs["axes"] = _AXES["h"]
     return count
 
 
