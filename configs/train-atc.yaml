@@ -9,12 +9,12 @@ sources: # sites take these in turn
   - { scenario: inh, drops: 2000 }
   - scenario: cdl
     drops: 2000
-    settings: { antennas: 64, random_mean_deg: 60 }
+    settings: { antennas: 128, random_mean_deg: 60 }
   - scenario: cdl # clusters so narrow that each is nearly one ray
     drops: 2000
     settings: { antennas: 64, azimuth_spread_deg: [0.2, 0.5, 1, 2, 4], zenith_spread_deg: 1 }
-sites: 200
+sites: 800
 site_samples: 96
-context_buffers: 80
-filter_buffers: 20
-table_reports: 2000
+context_buffers: 380
+filter_buffers: 80
+table_reports: 6000

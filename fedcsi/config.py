@@ -121,7 +121,6 @@ class AtcSettings(Settings):
 
     categories: Annotated[int, Field(ge=0, le=8)] = 4
     context_exchanges: Annotated[int, Field(ge=0, le=1000)] = 8
-    filter_exchanges: Annotated[int, Field(ge=0, le=1000)] = 3
     samples: SampleCount = 480
     held_out: Annotated[float, Field(gt=0, le=0.5)] = 0.15
     forgetting: Share = 0.5

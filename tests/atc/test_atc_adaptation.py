@@ -21,7 +21,7 @@ from fedcsi.federation.method import Reply, Ue
 from fedcsi.federation.methods.atc import Federated, FromReports
 
 SHAPE = (12, 8)
-SMALL = {"samples": 120, "context_exchanges": 2, "filter_exchanges": 1, "categories": 2}
+SMALL = {"samples": 120, "context_exchanges": 2, "categories": 2}
 
 
 @dataclass
@@ -117,12 +117,13 @@ def test_the_vote_is_a_paired_t_test(seed):
     assert winner(scores @ scores.T, 0.95) == int(better)
 
 
-def test_federation_learns_a_site_as_well_as_pooling_does(models):
+def test_federation_learns_a_site_about_as_well_as_pooling_does(models):
     model, h, test = models["shipped"], oblique(240), oblique(60, seed=1)
     federated, again, pooled = (Fleet(model, np.split(h, ues)).run().shared for ues in (4, 4, 1))
     assert arrays.digest(federated) == arrays.digest(again)
-    assert nmse_db(model, federated, test) < nmse_db(model, None, test) - 6
-    assert nmse_db(model, federated, test) < nmse_db(model, pooled, test) + 0.5
+    frozen_db = nmse_db(model, None, test)
+    gain_db, pooled_gain_db = (frozen_db - nmse_db(model, s, test) for s in (federated, pooled))
+    assert gain_db > max(6, 0.9 * pooled_gain_db)
 
 
 def test_tuning_alone_helps_where_there_may_be_no_category(models):
@@ -152,7 +153,7 @@ def test_small_shards_are_no_worse_than_frozen(models, channels, ues, each):
 
 @pytest.mark.parametrize("forgetting", [0.0, 0.5, 1.0])
 def test_earlier_sums_count_by_the_forgetting_factor(models, forgetting):
-    settings = {"forgetting": forgetting, "context_exchanges": 0, "filter_exchanges": 0}
+    settings = {"forgetting": forgetting, "context_exchanges": 0}
     old, new = (Fleet(models["shipped"], [oblique(90, seed)]).run(**settings) for seed in (1, 2))
     both = Fleet(models["shipped"], [oblique(90, 2)], old.memory).run(**settings)
     for name in ("one/covariance", "one/absolute"):

@@ -56,7 +56,7 @@ def test_the_filter_gradient_matches_finite_differences(trial):
 
 def test_a_small_pretraining_gives_a_codec_that_beats_top_k(tmp_path):
     config = {"trainer": "atc", "sites": 8, "site_samples": 32, "table_reports": 200}
-    model = api.train(config | {"context_buffers": 4, "filter_buffers": 1}, out=tmp_path / "model")
+    model = api.train(config | {"context_buffers": 3, "filter_buffers": 1}, out=tmp_path / "model")
     data = generate("cdl", 40, seed=5)
     assert (
         score(model.codec(), data, 512).nmse_db

@@ -14,7 +14,7 @@ from fedcsi.csi.transforms import Csi, unit_energy
 from fedcsi.data.multipath import Paths, Scenario, phasor
 from fedcsi.data.scenarios import check_settings
 
-OTHER_DELAYS, OTHER_ANGLES = (4, 8, 13, 16, 32, 48, 64), (2, 4, 8, 16, 32, 64)
+OTHER_DELAYS, OTHER_ANGLES = (4, 8, 13, 16, 32, 48, 64, 128), (2, 4, 8, 16, 32, 64, 128)
 SUBCARRIERS = 1024
 
 
@@ -80,5 +80,7 @@ def draw_site(pool: Paths, samples: int, rng: np.random.Generator) -> Csi:
     block = Paths(taps.reshape(samples, -1), gain.reshape(samples, -1, angles))
     rendered = _Given(antennas=angles, taps=delays, block=block).batches(0)
     h = unit_energy(np.concatenate([batch.h for batch in rendered]))
+    if rng.random() < 0.04:  # a band that is numbered from its centre
+        h[:, 1::2] *= -1
     noise = rng.standard_normal((*h.shape, 2), np.float32).view(np.complex64)[..., 0]
-    return unit_energy(h + noise * np.float32(sometimes(0.08, 1e-4, 0.3) / (2 * h[0].size)) ** 0.5)
+    return unit_energy(h + noise * np.float32(sometimes(0.08, 1e-4, 3) / (2 * h[0].size)) ** 0.5)

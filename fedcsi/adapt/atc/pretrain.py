@@ -25,7 +25,8 @@ from fedcsi.data.scenarios import check_settings
 from fedcsi.validation import Settings, validate
 
 SHAPE = (32, 32)
-BUFFER, BATCH = 131_072, 1024  # examples
+BUFFER, BATCH = 262_144, 1024  # examples
+EPOCHS = 2  # over each buffer
 SAMPLES_PER_VISIT = 12  # that a site gives before the next is drawn
 FITTING_SAMPLES = 128  # at most, for a site's category; they are never trained on
 WITH_CATEGORY = 0.35  # the share of sites that have one
@@ -46,12 +47,12 @@ class Recipe(Settings):
     description: str = "Adaptive transform codec"
     seed: NonNegativeInt = 0
     sources: list[Source] = Field([Source(scenario="cdl")], min_length=1)
-    sites: int = Field(400, ge=1, le=4000)
-    site_samples: int = Field(128, ge=1, le=512)
-    context_buffers: PositiveInt = 600
-    filter_buffers: PositiveInt = 200
-    table_reports: PositiveInt = 4000
-    lr: PositiveFloat = Field(6e-3, le=0.1)
+    sites: int = Field(800, ge=1, le=4000)
+    site_samples: int = Field(96, ge=1, le=512)
+    context_buffers: PositiveInt = 380
+    filter_buffers: PositiveInt = 80
+    table_reports: PositiveInt = 6000
+    lr: PositiveFloat = Field(3.5e-3, le=0.1)
 
 
 class Corpus:
@@ -121,17 +122,18 @@ def _train_network(
     name: str, arrays: Arrays, sites: Corpus, buffers: int, lr: float, rng: np.random.Generator
 ) -> Arrays:
     layers = network.random_layers(rng)
-    optimiser, steps, done = network.Soap(layers), buffers * (BUFFER // BATCH), 0
+    optimiser, steps, done = network.Soap(layers), buffers * EPOCHS * BUFFER // BATCH, 0
     with progress.bar(f"{name} network", buffers) as advance:
         for buffer in range(buffers):
             arrays = arrays | network.to_arrays(layers, name)
-            if name == "context" and buffer % 20 == 2:
+            if name == "context" and buffer % 10 == 1:
                 arrays |= _fit_tables(arrays, sites, 100, rng)
             trials = (
                 objectives.practise(name, *visit, MAX_BITS, rng) for visit in sites.visits(arrays)
             )
             examples = objectives.collect(name, trials, BUFFER, rng)
-            for chosen in rng.permutation(BUFFER).reshape(-1, BATCH):
+            order = np.array([rng.permutation(BUFFER) for _ in range(EPOCHS)])
+            for chosen in order.reshape(-1, BATCH):
                 gradients = network.gradients(objectives.backward(name, layers, examples, chosen))
                 done += 1
                 optimiser.step(gradients, lr * min(done / 50, 1 - done / steps))

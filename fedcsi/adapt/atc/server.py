@@ -1,4 +1,4 @@
-"""The server's side of adaptation: categories, both networks and the tables, then a vote."""
+"""The server's side of adaptation: categories, the context model and the tables, then a vote."""
 
 from collections.abc import Callable
 
@@ -16,9 +16,9 @@ Ask = Callable[[str, Arrays, Arrays], list[Arrays]]
 
 FEWEST_HELD_OUT = 8  # with fewer, no vote could tell two models apart
 #: The samples of the whole fleet that each step uses, in units of `AtcSettings.samples`.
-QUOTAS = {"categories": 4.0, "context": 1.0, "filter": 0.75, "counts": 1.25, "vote": 0.4}
+QUOTAS = {"categories": 4.0, "context": 1.0, "counts": 1.25, "vote": 0.4}
 ALTERNATIONS = 2
-HALF_PACE = 200  # with this many samples, a network's steps are half as long
+HALF_PACE = 200  # with this many samples, the context model's steps are half as long
 CAPACITY_CONFIDENCE, PROMOTION_CONFIDENCE = 0.8, 0.95
 
 
@@ -47,9 +47,7 @@ class Adaptation:
         if self._held_out < FEWEST_HELD_OUT or self._fitting < 1:
             return None
         sorted_model = self._with_categories()
-        model = self._tuned("context", sorted_model, self._settings.context_exchanges)
-        model = self._with_tables(model)
-        model = self._tuned("filter", model, self._settings.filter_exchanges)
+        model = self._with_tables(self._tuned(sorted_model))
         best = self._vote([self._start, sorted_model, model], PROMOTION_CONFIDENCE)
         return None if best is self._start else best
 
@@ -76,20 +74,20 @@ class Adaptation:
         }
         return total(self._ask("categories", self._share("categories") | {"bases": bases}, empty))
 
-    def _tuned(self, name: str, model: Arrays, most: int) -> Arrays:
-        """Average the UEs' changes, for at most three passes over their samples."""
-        layers, share = network.from_arrays(model, name), self._share(name)
-        exchanges = min(most, int(3 / share["share"]))
+    def _tuned(self, model: Arrays) -> Arrays:
+        """Average the UEs' changes to the context model, for at most three epochs."""
+        layers, share = network.from_arrays(model, "context"), self._share("context")
+        exchanges = min(self._settings.context_exchanges, int(3 / share["share"]))
         template = tuning.no_change() | {"samples": np.array(0, np.int32)}
         for done in range(exchanges):
             pace = self._fitting / (self._fitting + HALF_PACE) * (1 - 0.7 * done / exchanges)
             request = share | {"pace": np.array(pace)} | self._describe("model/", model)
-            replies = self._ask(name, request, template)
+            replies = self._ask("context", request, template)
             samples = max(sum(int(reply["samples"]) for reply in replies), 1)
             for reply in replies:
                 for layer, change in zip(layers, tuning.expand(reply), strict=True):
                     layer += np.float32(reply["samples"] / samples) * change
-            model = model | network.to_arrays(layers, name)
+            model = model | network.to_arrays(layers, "context")
         return model
 
     def _with_tables(self, model: Arrays) -> Arrays:

@@ -12,7 +12,7 @@ from fedcsi.adapt.atc import categories, counts, network, objectives, tuning
 from fedcsi.arrays import Arrays, under
 from fedcsi.codecs.atc.decoder import Decoder
 from fedcsi.codecs.atc.encoder import EFFORTS, Encoder
-from fedcsi.codecs.atc.parameters import MIN_BITS, NETWORKS, Parameters, for_shape
+from fedcsi.codecs.atc.parameters import MIN_BITS, Parameters, for_shape
 from fedcsi.codecs.atc.transform import energy
 from fedcsi.csi.transforms import Csi
 
@@ -46,11 +46,10 @@ class Shard:
 
     def answer(self, step: str, request: Arrays) -> Arrays:
         """Run one step."""
-        if step in NETWORKS:
-            return self._tune(step, request)
         steps: dict[str, Callable[[Arrays], Arrays]] = {
             "census": self._census,
             "categories": self._categories,
+            "context": self._tune,
             "counts": self._counts,
             "vote": self._vote,
         }
@@ -69,20 +68,19 @@ class Shard:
         seen = counts.tally(encoder.model.arrays, ((b, t.header, t.grid) for b, t in trials))
         return counts.compress(seen)
 
-    def _tune(self, name: str, request: Arrays) -> Arrays:
+    def _tune(self, request: Arrays) -> Arrays:
         model, fitting = self._model(request, "model/"), np.flatnonzero(~self._held)
         # Rounding at random keeps the share right when UEs have a sample or two each.
         count = int(request["share"] * len(fitting) + self._rng.random())
         encoder, chosen = Encoder(model), self._rng.permutation(fitting)[:count]
         trials = (
-            objectives.practise(name, encoder, self._h[k], self._most_bits, self._rng)
+            objectives.practise("context", encoder, self._h[k], self._most_bits, self._rng)
             for k in chosen
         )
-        examples = objectives.collect(
-            name, trials, min(EXAMPLE_LIMIT, count * self._h[0].size), self._rng
-        )
-        layers = network.from_arrays(model.arrays, name)
-        change = tuning.local_change(name, layers, examples, float(request["pace"]), self._rng)
+        limit = min(EXAMPLE_LIMIT, count * self._h[0].size)
+        examples = objectives.collect("context", trials, limit, self._rng)
+        layers = network.from_arrays(model.arrays, "context")
+        change = tuning.local_change(layers, examples, float(request["pace"]), self._rng)
         return tuning.compress(change) | {"samples": np.array(len(chosen), np.int32)}
 
     def _vote(self, request: Arrays) -> Arrays:

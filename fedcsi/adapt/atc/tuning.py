@@ -1,4 +1,4 @@
-"""Federated tuning of a network: a UE's local steps, and their 4-bit form on the uplink."""
+"""Federated tuning of the context model: a UE's local steps, and their 4-bit form on the uplink."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from fedcsi.adapt.atc import network, objectives
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.atc.integer import LAYERS
 
-LOCAL_STEPS, SMALLEST_BATCH = 24, 256
+LOCAL_STEPS, SMALLEST_BATCH = 24, 64
 METRIC_EXAMPLES, DAMPING = 4096, 0.01
 RATE = 0.03  # of a Newton step
 TRUST = 0.09  # the longest step, in the Fisher metric
@@ -15,7 +15,6 @@ LARGEST_CHANGE = 4.0  # of a weight, that the server accepts
 
 
 def local_change(
-    name: str,
     layers: network.Layers,
     examples: objectives.Examples,
     pace: float,
@@ -24,19 +23,19 @@ def local_change(
     """Return what one epoch of natural-gradient steps, shortened by `pace`, adds to `layers`.
 
     These steps are nearly linear in the gradient, so the UEs' mean change is close to the change
-    that their pooled examples would make. Adam's steps are not, and their mean does harm.
+    that their pooled examples would make. Adam's steps are not.
     """
     count, moved = len(examples.targets), [layer.copy() for layer in layers]
     if count:
         sample = rng.permutation(count)[:METRIC_EXAMPLES]
-        metric = network.natural_metric(objectives.backward(name, moved, examples, sample), DAMPING)
+        metric = network.natural_metric(
+            objectives.backward("context", moved, examples, sample), DAMPING
+        )
         batches = min(max(count // SMALLEST_BATCH, 1), LOCAL_STEPS)
         for chosen in np.array_split(rng.permutation(count), batches):
-            gradients = network.gradients(objectives.backward(name, moved, examples, chosen))
+            gradients = network.gradients(objectives.backward("context", moved, examples, chosen))
             steps = [left @ g @ right for g, (left, right) in zip(gradients, metric, strict=True)]
-            length = (
-                abs(sum(np.vdot(g, step) for g, step in zip(gradients, steps, strict=True))) ** 0.5
-            )
+            length = abs(sum(map(np.vdot, gradients, steps))) ** 0.5
             for layer, step in zip(moved, steps, strict=True):
                 layer -= np.float32(pace * TRUST / max(length, TRUST / RATE)) * step
     return [new - old for new, old in zip(moved, layers, strict=True)]

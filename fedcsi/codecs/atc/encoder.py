@@ -10,7 +10,7 @@ import numpy as np
 
 from fedcsi.codecs.atc import header as headers
 from fedcsi.codecs.atc import rangecoder, stream
-from fedcsi.codecs.atc.context import PLACE, VALUE, Frame, new_scratch
+from fedcsi.codecs.atc.context import PLACE, SURPRISE, VALUE, Frame, new_scratch
 from fedcsi.codecs.atc.header import Header
 from fedcsi.codecs.atc.integer import UNIT, kernel
 from fedcsi.codecs.atc.parameters import DELAY_SHIFTS, STEPS, Parameters
@@ -116,6 +116,9 @@ class Encoder:
         step = option.header.step
         for _ in range(PROBES):
             probe = self.quantise(option, step, 1)
+            # The zeros after the last index need no bits: running out of them says the same.
+            last = _last_index(probe.grid)
+            probe.costs[last + 1 :] = probe.costs[last + 1]
             change = _steps_between(probe.costs[-1], headers.budget(self.model, probe.header, bits))
             step = min(max(round(step + change), 0), STEPS - 1)
             if abs(step - probe.header.step) <= self.effort.reach:
@@ -165,6 +168,16 @@ def _steps_between(cost: float, other: float) -> float:
 def _cost_after(cost: float, steps: int) -> float:
     """Invert `_steps_between`."""
     return max((math.sqrt(cost / BIT) + KNEE) * math.exp(GROWTH * steps) - KNEE, 0) ** 2 * BIT
+
+
+@kernel
+def _last_index(grid: np.ndarray) -> int:
+    """Return the place in the scan of the last coefficient that has a residual, or else 0."""
+    columns = grid.shape[1] - 1
+    for place in range((grid.shape[0] - 1) * columns - 1, 0, -1):
+        if grid[place // columns + 1, place % columns + 1, SURPRISE]:
+            return place
+    return 0
 
 
 @kernel

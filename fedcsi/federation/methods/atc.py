@@ -4,30 +4,32 @@ import math
 
 import numpy as np
 
+from fedcsi.adapt.atc.reports import ReportShard
 from fedcsi.adapt.atc.server import Adaptation, Ask
 from fedcsi.adapt.atc.shard import Shard
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.atc.codec import AtcCodec
 from fedcsi.codecs.atc.parameters import MAX_BITS, MIN_BITS
 from fedcsi.codecs.codec import report_bytes
-from fedcsi.csi.transforms import unit_energy
+from fedcsi.config import AtcSettings
 from fedcsi.federation.method import Method, Outcome, Round, Ue, like
 
 #: The replies whose values may be negative.
 _SIGNED = ("covariance", "moments")
 
 
+def _adapt(ask: Ask, round: Round, settings: AtcSettings) -> Outcome:
+    adaptation = Adaptation(ask, round.shared, round.memory, round.shape, settings)
+    return Outcome(adaptation.run(), adaptation.memory)
+
+
 class _AtcMethod(Method):
     families = ("atc",)
     default_rounds = 1
 
-    def _adapt(self, ask: Ask, round: Round) -> Outcome:
-        adaptation = Adaptation(ask, round.shared, round.memory, round.shape, self.config.atc)
-        return Outcome(adaptation.run(), adaptation.memory)
-
 
 class Federated(_AtcMethod):
-    """Adapt from sums over the UEs' samples, and from the mean of their changes to the networks."""
+    """Adapt from sums over the UEs' samples, and from their mean change to the context model."""
 
     def serve(self, round: Round) -> Outcome:
         def ask(step: str, request: Arrays, template: Arrays) -> list[Arrays]:
@@ -37,7 +39,7 @@ class Federated(_AtcMethod):
 
             return [reply.arrays for reply in round.exchange(step, request, accept)]
 
-        return self._adapt(ask, round)
+        return _adapt(ask, round, self.config.atc)
 
     def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
         shard = Shard(ue.train.h, ue.shared, self.config.atc.held_out, MAX_BITS, ue.rng)
@@ -47,8 +49,8 @@ class Federated(_AtcMethod):
 class FromReports(_AtcMethod):
     """Adapt at the gNB alone, with decoded reports in place of the samples.
 
-    A decoded report lacks all detail below its own step, so it is practised on at no more than half
-    its bits.
+    It fits categories and tables. The context model stays: decoded reports would teach it that
+    channels have no fine detail.
     """
 
     def serve(self, round: Round) -> Outcome:
@@ -68,23 +70,12 @@ class FromReports(_AtcMethod):
             )
 
         replies = round.exchange("reports", {"most": np.array(most)}, accept, feedback=True)
-        codec, decoded, budgets = self._codec(round.shared), [], []
-        for reply in replies:
-            budgets.append(int(reply.arrays["bits"]))
-            decoded.append(codec.decode(reply.arrays["reports"], budgets[-1], round.shape))
-        shard = Shard(
-            unit_energy(np.concatenate(decoded)),
-            round.shared,
-            self.config.atc.held_out,
-            max(int(np.median(budgets)) // 2, MIN_BITS),
-            round.rng,
-        )
-        return self._adapt(lambda step, request, _: [shard.answer(step, request)], round)
+        reports = [(int(r.arrays["bits"]), row) for r in replies for row in r.arrays["reports"]]
+        settings = self.config.atc.model_copy(update={"context_exchanges": 0})
+        shard = ReportShard(reports, round.shared, round.shape, settings.held_out, round.rng)
+        return _adapt(lambda step, request, _: [shard.answer(step, request)], round, settings)
 
     def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
-        h = ue.train.h[-int(request["most"]) :]
-        reports = self._codec(ue.shared).encode(h, ue.bits)
+        codec = AtcCodec(self.model.settings, ue.shared, {})
+        reports = codec.encode(ue.train.h[-int(request["most"]) :], ue.bits)
         return {"reports": reports, "bits": np.array(ue.bits, np.int32)}
-
-    def _codec(self, shared: Arrays) -> AtcCodec:
-        return AtcCodec(self.model.settings, shared, {})
