@@ -37,15 +37,14 @@ def on_source(unseen: Path) -> None:
 
 def on_target(train: Path, test: Path, methods: list[str], folder: Path) -> None:
     """Print one row for each method."""
-    print("\n| Method | NMSE, dB | rho | Source OF1 | Forgetting, dB | Uplink, MB | Seconds |")
-    print("|---" * 7 + "|")
+    print("\n| Method | NMSE, dB | rho | Source OF1 | Forgetting, dB | Uplink, MB |")
+    print("|---" * 6 + "|")
     for method in methods:
         run = api.adapt(MODEL, train, method=method, out=folder / method)
         result, (arm,) = api.evaluate(run.folder, test), run.report.summary.arms
         print(
             f"| {method} | {result.nmse_db:.2f} | {result.rho:.3f} | {arm.source_of1:.1%} "
-            f"| {arm.source_forgetting_db:.1f} | {arm.uplink_bytes / 1e6:.0f} "
-            f"| {arm.seconds:.0f} |",
+            f"| {arm.source_forgetting_db:.1f} | {arm.uplink_bytes / 1e6:.0f} |",
             flush=True,
         )
 

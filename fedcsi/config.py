@@ -92,8 +92,8 @@ class FederationSettings(Settings):
     quorum: Annotated[float, Field(gt=0, le=1)] = 0.5
     aggregator: str = "fedavg"
     prox_mu: NonNegativeFloat = 0.01
-    server_lr: PositiveFloat = 3e-3
-    batch_norm: Literal["average", "frozen"] = "average"
+    server_lr: PositiveFloat = 1e-2
+    batch_norm: Literal["average", "frozen"] = "frozen"
 
 
 class LocalSettings(Settings):
@@ -110,10 +110,10 @@ class LocalSettings(Settings):
 class DaSettings(Settings):
     """Domain adaptation, eqs. 21 to 29 of HybridCVLNet."""
 
-    distribution_weight: NonNegativeFloat = 0.1
-    adversarial_weight: NonNegativeFloat = 0.01
+    distribution_weight: NonNegativeFloat = 0.01
+    adversarial_weight: NonNegativeFloat = 0.003
     confidence: Share = 0.9
-    mask: Literal["always", "training", "never"] = "always"
+    mask: Literal["always", "training", "never"] = "training"
 
 
 class AtcSettings(Settings):

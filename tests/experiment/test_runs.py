@@ -87,6 +87,12 @@ def test_the_record_agrees_with_eval_on_the_saved_model(tmp_path, indoor_file):
     assert any("Validation NMSE: da-h" in note for note in result.report.summary.notes)
 
 
+@pytest.mark.parametrize(("mask", "kept"), [("always", True), ("training", False)])
+def test_the_model_stores_whether_the_mask_stays_on(tmp_path, tiny, mask, kept):
+    api.run(tiny, {"methods": "da-f", "da.mask": mask, "federation.rounds": 1}, out=tmp_path)
+    assert api.load_model(tmp_path).decoder().network.polar_mask is kept
+
+
 def test_groups_differ_in_scenario_and_payload(tmp_path, tiny):
     groups = [{"ues": 1, "bits": 256}, {"ues": 2, "data": ["cdl", "cost2100-indoor"]}]
     api.run(tiny, {"groups": groups, "methods": "dt", "curve_bits": [64, 1024]}, out=tmp_path)

@@ -12,6 +12,8 @@ from fedcsi.flower import messages
 from fedcsi.flower.local import LocalGrid
 from fedcsi.records import Traffic, load_record
 
+AVERAGE = {"federation.batch_norm": "average"}
+
 
 @pytest.fixture
 def tapped(tmp_path, tiny, monkeypatch):
@@ -38,7 +40,7 @@ def uploads(pairs):
 
 
 def test_only_shared_arrays_travel(tapped, tmp_path, network_model, indoor_file):
-    pairs = tapped(data=str(indoor_file), samples=None)
+    pairs = tapped(data=str(indoor_file), samples=None, **AVERAGE)
     assert len(uploads(pairs)) == 3 * 2
     for update in uploads(pairs):
         parts = {name.partition(".")[0] for name in update}
@@ -78,7 +80,7 @@ def test_traffic_is_the_length_of_what_was_sent(tapped, tmp_path):
 
 @pytest.mark.parametrize("aggregator", ["fedavg", "fedprox", "fedadam"])
 def test_batchnorm_statistics_are_averaged_under_every_aggregator(tapped, tmp_path, aggregator):
-    last = uploads(tapped(**{"federation.aggregator": aggregator}))[-3:]
+    last = uploads(tapped(**{"federation.aggregator": aggregator}, **AVERAGE))[-3:]
     shared = api.load_model(tmp_path).shared
     names = [name for name in shared if name.endswith(("running_mean", "running_var"))]
     assert names
