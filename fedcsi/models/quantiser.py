@@ -16,7 +16,8 @@ from fedcsi.errors import InputError
 
 #: The noise of this many bits is 80 dB down; only the unquantised setting spends more.
 MAX_WIDTH = 16
-_SPREAD = 1.3  # c
+#: c for one bit, two bits and more: few cells must lie closer to zero.
+_SPREADS = np.array([0.65, 0.9, 1.3])
 _MOMENTUM = 0.1
 _SENSITIVITY_MOMENTUM = 0.25
 
@@ -64,11 +65,11 @@ class Quantiser(nn.Module):
     def to_cells(self, values: Tensor, widths: np.ndarray) -> Tensor:
         """Return the cell of each of `[batch, value]`, a whole number below 2^width."""
         count = values.new_tensor(2.0**widths)
-        return torch.minimum(((values / self._scale()).sigmoid() * count).floor(), count - 1)
+        return torch.minimum(((values / self._scale(widths)).sigmoid() * count).floor(), count - 1)
 
     def from_cells(self, cells: Tensor, widths: np.ndarray) -> Tensor:
         """Return the value at the middle of each cell."""
-        return ((cells + 0.5) / cells.new_tensor(2.0**widths)).logit() * self._scale()
+        return ((cells + 0.5) / cells.new_tensor(2.0**widths)).logit() * self._scale(widths)
 
     def forward(self, values: Tensor, bits: int) -> Tensor:
         """Return what the decoder would receive, with gradients passed straight through."""
@@ -92,5 +93,6 @@ class Quantiser(nn.Module):
         estimate = 2 * decoded[0].numel() * slopes.square().mean(0)
         self.running_sensitivity.lerp_(estimate, _SENSITIVITY_MOMENTUM)
 
-    def _scale(self) -> Tensor:
-        return _SPREAD * self.running_power.clamp_min(1e-12).sqrt()
+    def _scale(self, widths: np.ndarray) -> Tensor:
+        spreads = self.running_power.new_tensor(_SPREADS.take(widths - 1, mode="clip"))
+        return spreads * self.running_power.clamp_min(1e-12).sqrt()

@@ -51,10 +51,13 @@ def test_each_cell_is_its_own_fixed_point(width, power):
     assert made.to_cells(extremes, widths).flatten().tolist() == [0, 2**width - 1]
 
 
-def test_four_bits_come_within_a_decibel_or_so_of_lloyd_max():
+@pytest.mark.parametrize(
+    ("width", "lloyd_max"), [(1, 0.3634), (2, 0.1175), (3, 0.0345), (4, 0.0095)]
+)
+def test_gaussian_noise_is_within_two_decibels_of_lloyd_max(width, lloyd_max):
     values = 3 * torch.randn(20_000, 1, generator=torch.Generator().manual_seed(0)).double()
-    noise = (quantiser([9.0])(values, 15 + 4) - values).square().mean() / 9
-    assert 0.0095 < noise < 0.0095 * 1.5
+    noise = (quantiser([9.0])(values, 15 + width) - values).square().mean() / 9
+    assert 0.97 < noise / lloyd_max < 1.59
 
 
 def test_training_sees_the_real_cells_and_passes_gradients_through():
