@@ -17,7 +17,7 @@ from fedcsi import progress
 from fedcsi.adapt.atc import categories, corpus, counts, network, objectives
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.atc.codec import STREAM_VERSION
-from fedcsi.codecs.atc.encoder import Encoder
+from fedcsi.codecs.atc.encoder import Effort, Encoder
 from fedcsi.codecs.atc.parameters import MAX_BITS, MIN_BITS, Parameters, blank
 from fedcsi.codecs.model import Model
 from fedcsi.data.multipath import Paths, random_stream
@@ -26,6 +26,7 @@ from fedcsi.validation import Settings, validate
 
 SHAPE = (32, 32)
 BUFFER, BATCH = 262_144, 1024  # examples
+EFFORT = Effort(width=4, reach=4, bases=1, neighbours=0)  # whose symbols make the tables
 EPOCHS = 2  # over each buffer
 SAMPLES_PER_VISIT = 12  # that a site gives before the next is drawn
 FITTING_SAMPLES = 128  # at most, for a site's category; they are never trained on
@@ -79,7 +80,7 @@ class Corpus:
         """Yield samples without end, each with an encoder that has its site's category."""
         while True:
             h, own = self._sites[self._rng.integers(len(self._sites))]
-            encoder = Encoder(Parameters(arrays | own, h.shape[1:]))
+            encoder = Encoder(Parameters(arrays | own, h.shape[1:]), EFFORT)
             for index in self._rng.integers(len(h), size=SAMPLES_PER_VISIT):
                 yield encoder, h[index]
 

@@ -7,9 +7,9 @@ from fedcsi.arrays import Arrays
 from fedcsi.codecs.atc.integer import LAYERS
 
 LOCAL_STEPS, SMALLEST_BATCH = 24, 64
-METRIC_EXAMPLES, DAMPING = 4096, 0.01
-RATE = 0.03  # of a Newton step
-TRUST = 0.09  # the longest step, in the Fisher metric
+METRIC_EXAMPLES, DAMPING = 4096, 0.03
+RATE = 0.02  # of a Newton step
+TRUST = 0.075  # the longest step, in the Fisher metric
 LEVELS = 7  # on each side of zero
 LARGEST_CHANGE = 4.0  # of a weight, that the server accepts
 

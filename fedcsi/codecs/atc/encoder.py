@@ -37,7 +37,7 @@ class Effort(NamedTuple):
     neighbours: int  # further steps on each side at which each of them is
 
 
-EFFORTS = {"default": Effort(4, 4, 1, 0), "fast": Effort(1, 5, 1, 0), "high": Effort(8, 1, 3, 1)}
+EFFORTS = {"default": Effort(3, 5, 1, 0), "fast": Effort(1, 5, 1, 0), "high": Effort(8, 1, 3, 1)}
 
 
 class Option(NamedTuple):
