@@ -80,7 +80,7 @@ class Adaptation:
         exchanges = min(self._settings.context_exchanges, int(3 / share["share"]))
         template = tuning.no_change() | {"samples": np.array(0, np.int32)}
         for done in range(exchanges):
-            pace = self._fitting / (self._fitting + HALF_PACE) * (1 - 0.7 * done / exchanges)
+            pace = self._fitting / (self._fitting + HALF_PACE) * (1 - done / exchanges)
             request = share | {"pace": np.array(pace)} | self._describe("model/", model)
             replies = self._ask("context", request, template)
             samples = max(sum(int(reply["samples"]) for reply in replies), 1)

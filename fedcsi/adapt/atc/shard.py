@@ -18,7 +18,7 @@ from fedcsi.csi.transforms import Csi
 
 HOLDING, TAKING, BUDGET = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 EXAMPLE_LIMIT = 400_000
-ERROR_FLOOR = 1e-7
+ERROR_FLOOR = 1e-4  # swings far below -40 dB hardly move an NMSE, and must not decide a vote
 
 
 def lots(h: Csi, purpose: int) -> np.ndarray:
