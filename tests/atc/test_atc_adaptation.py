@@ -129,13 +129,13 @@ def test_federation_learns_a_site_about_as_well_as_pooling_does(models):
 def test_tuning_alone_helps_where_there_may_be_no_category(models):
     model, test = models["shipped"], oblique(60, seed=1, rank=1)
     shared = Fleet(model, np.split(oblique(400, rank=1), 4)).run(categories=0, samples=300).shared
-    assert len(shared["category.basis"]) == 0
+    assert len(shared["site.category.basis"]) == 0
     assert nmse_db(model, shared, test) < nmse_db(model, None, test) - 0.5
 
 
 def test_categories_that_do_not_pay_are_left_out(models, channels):
     outcome = Fleet(models["shipped"], np.split(channels(200, SHAPE, paths=2), 4)).run()
-    assert len((outcome.shared or models["shipped"].shared)["category.basis"]) == 0
+    assert len((outcome.shared or {}).get("site.category.basis", ())) == 0
 
 
 def test_one_sample_a_ue_sends_a_count_and_changes_nothing(models, channels):
@@ -192,4 +192,27 @@ def test_adapt_writes_a_model_that_codes_any_size(tmp_path, channels):
         for model in ("atc", tmp_path / "adapted")
     )
     assert adapted.nmse_db < frozen.nmse_db - 6
-    assert api.evaluate(tmp_path / "adapted", tmp_path / "other.h5").nmse_db < -10
+    frozen, adapted = (
+        api.evaluate(m, tmp_path / "other.h5") for m in ("atc", tmp_path / "adapted")
+    )
+    assert adapted.nmse_db == frozen.nmse_db
+
+
+def test_adapting_at_another_size_starts_from_the_pretrained_model(models):
+    first = replace(models["shipped"], shared=Fleet(models["shipped"], [oblique(240)]).run().shared)
+    narrow = unit_energy(oblique(240, seed=2)[..., :5])
+    again, fresh = (Fleet(model, [narrow]).run().shared for model in (first, models["shipped"]))
+    assert arrays.digest(again) == arrays.digest(fresh)
+
+
+def test_copies_of_a_sample_count_once(models):
+    fleet = Fleet(models["shipped"], [np.repeat(oblique(20), 30, axis=0)])
+    assert fleet.run().shared is None
+    assert {step for step, _, _ in fleet.sent} == {"census"}
+
+
+def test_what_small_shards_promote_is_better_at_every_budget(models):
+    model, test = models["shipped"], oblique(60, seed=1)
+    shared = Fleet(model, np.split(oblique(100), 10)).run().shared
+    for bits in (64, 512, 4096):
+        assert nmse_db(model, shared, test, bits) < nmse_db(model, None, test, bits)

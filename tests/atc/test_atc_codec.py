@@ -142,3 +142,14 @@ def test_a_malformed_model_is_refused_by_name(models, damage):
 def test_a_model_for_another_stream_version_is_refused(models):
     with pytest.raises(InputError, match="stream version 99"):
         replace(models["shipped"], settings={"stream_version": 99}).codec()
+
+
+def test_the_post_filter_sets_no_floor_under_an_exactly_sparse_sample(codec):
+    h = np.zeros((1, 32, 32), complex)
+    h[0, [1, 4, 9, 20], [3, 17, 8, 30]] = 1, 0.8j, -0.6, 0.5 + 0.2j
+    assert nmse_db(codec, unit_energy(h), 4096) < -55
+
+
+def test_reports_of_the_wrong_length_are_refused(codec):
+    with pytest.raises(InputError, match="64 bytes each"):
+        codec.decode(np.zeros((2, 10), np.uint8), 512, (32, 32))

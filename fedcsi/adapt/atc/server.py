@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from fedcsi.adapt.atc import categories, counts, network, tuning
 from fedcsi.arrays import Arrays, changed, nest, under
-from fedcsi.codecs.atc.parameters import MIN_BITS, check_job, for_shape
+from fedcsi.codecs.atc.parameters import MIN_BITS, check_job, for_shape, with_site
 from fedcsi.codecs.codec import Shape
 from fedcsi.config import AtcSettings
 
@@ -38,7 +38,7 @@ class Adaptation:
         check_job(MIN_BITS, shape)
         self.memory = {name: settings.forgetting * array for name, array in memory.items()}
         self._ask, self._shape, self._settings = ask, shape, settings
-        self._start = for_shape(shared, shape)
+        self._shared, self._start = shared, for_shape(shared, shape)
         census = ask("census", {}, {"samples": np.zeros(2, np.int64)})
         self._fitting, self._held_out = total(census)["samples"]
 
@@ -49,7 +49,7 @@ class Adaptation:
         sorted_model = self._with_categories()
         model = self._with_tables(self._tuned(sorted_model))
         best = self._vote([self._start, sorted_model, model], PROMOTION_CONFIDENCE)
-        return None if best is self._start else best
+        return None if best is self._start else with_site(self._shared, best)
 
     def _with_categories(self) -> Arrays:
         """Choose among the present categories, none, a single one and as many as are allowed."""

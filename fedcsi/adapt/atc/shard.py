@@ -1,6 +1,6 @@
 """A UE's side of adaptation: each step turns its samples into sums or a model update.
 
-A sample's own values decide whether it is held out, whether a step uses it and at which budget. The
+A sample's own values decide whether it is held out, whether a sum uses it and at which budget. The
 fleet's sums are therefore the same however the samples are dealt to UEs.
 """
 
@@ -40,7 +40,10 @@ class Shard:
     def __init__(
         self, h: Csi, shared: Arrays, held_out: float, most_bits: int, rng: np.random.Generator
     ) -> None:
-        self._h, self._held = h, lots(h, HOLDING) < held_out
+        # Copies of a sample count once, or a vote would take them for independent evidence.
+        holding = lots(h, HOLDING)
+        distinct = np.sort(np.unique(holding, return_index=True)[1])
+        self._h, self._held = h[distinct], holding[distinct] < held_out
         self._shape = h.shape[1], h.shape[2]
         self._shared, self._most_bits, self._rng = for_shape(shared, self._shape), most_bits, rng
 

@@ -55,6 +55,8 @@ class AtcCodec(Codec):
 
     def decode(self, reports: Reports, bits: int, shape: Shape) -> Csi:
         check_job(bits, shape)
+        if reports.shape[1:] != (report_bytes(bits),):
+            raise InputError(f"reports of {bits} bits have {report_bytes(bits)} bytes each")
 
         def code(report: np.ndarray) -> np.ndarray:
             return self._coder(shape, None).decode(report, int(bits))

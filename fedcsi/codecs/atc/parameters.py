@@ -7,13 +7,15 @@
     category.rows                       int16 [K, delay]: 64·log2 of each basis vector's energy
     category.relative, .absolute        int16 [K, angle]: the same for each column's share of it,
                                         after and before the strongest is moved to the centre
+    site.NAME                           what adaptation made of NAME, for all but the filter
 
-Categories and the counts of directions describe one array size. Other sizes are coded without them.
+Categories, the counts of directions and all `site.` arrays describe one array size. Other sizes are
+coded without them, as before adaptation.
 """
 
 import numpy as np
 
-from fedcsi.arrays import Arrays
+from fedcsi.arrays import Arrays, nest, under
 from fedcsi.codecs.atc import symbols
 from fedcsi.codecs.atc.integer import LAYERS, pack
 from fedcsi.codecs.codec import Shape
@@ -28,6 +30,7 @@ MAX_CATEGORIES = 8
 STEPS_PER_OCTAVE, STEPS = 8, 112
 BUDGET_CLASSES = 13
 HEADER_FIELDS = ("basis", "direction", "row", "step")
+SITE = "site."
 
 
 def blank(shape: Shape, categories: int = 0) -> Arrays:
@@ -60,7 +63,11 @@ def native_shape(arrays: Arrays) -> Shape:
 
 
 def for_shape(arrays: Arrays, shape: Shape) -> Arrays:
-    """Return the model as it applies to `shape`: without its categories, if they fit another."""
+    """Return the model as it applies to `shape`: without all that was fitted to another."""
+    site = under(SITE, arrays)
+    arrays = {name: array for name, array in arrays.items() if not name.startswith(SITE)}
+    if site and native_shape(site) == shape:
+        return arrays | site
     if native_shape(arrays) == shape:
         return arrays
     empty = blank(shape)
@@ -69,8 +76,19 @@ def for_shape(arrays: Arrays, shape: Shape) -> Arrays:
     return arrays | {name: empty[name] for name in dropped} | {"counts.basis": generic}
 
 
+def with_site(arrays: Arrays, adapted: Arrays) -> Arrays:
+    """Return the model that is `adapted` at that one's array size, and `arrays` at any other."""
+    return arrays | nest(SITE, {n: a for n, a in adapted.items() if not n.startswith("filter.")})
+
+
 def check_arrays(arrays: Arrays) -> None:
     """Raise `InputError` unless the kernels, which check no index, can run on `arrays`."""
+    _check(arrays)
+    if site := under(SITE, arrays):
+        _check(nest("filter.", under("filter.", arrays)) | site)
+
+
+def _check(arrays: Arrays) -> None:
     for name in ("category.rows", "category.relative"):
         if name not in arrays or arrays[name].ndim != 2:
             raise InputError(f"this is not an atc model: it has no matrix {name}")

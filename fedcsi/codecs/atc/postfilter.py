@@ -32,6 +32,7 @@ from fedcsi.codecs.atc.integer import (
     UNIT,
     UNIT_ENERGY,
     blend,
+    clip,
     inlined,
     kernel,
     level,
@@ -197,5 +198,6 @@ def refine(
                 describe(grid, cells, frame, i, j, inputs, candidates)
                 perceptron(network[0], network[1], inputs, outputs)
                 change = blend(outputs, candidates, OUTPUTS)
-                re, im = re + change[0], im + change[1]
+                # The quantiser erred by about a step at most, however strong the neighbours are.
+                re, im = re + clip(change[0], UNIT), im + clip(change[1], UNIT)
             estimate[frame.rows[i, PLACE], frame.columns[j, PLACE]] = complex(re, im) / UNIT
