@@ -9,6 +9,7 @@ methods:
   - da-h
   - {model: atc, method: frozen}
   - {model: atc}
+  - {model: klt}
   - {model: topk}
 seeds: [0, 1, 2]
 data: cost2100-indoor
