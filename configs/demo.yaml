@@ -14,8 +14,8 @@ methods:
 seeds: [0, 1, 2]
 data: cost2100-indoor
 ues: 4
-samples: 480
-test_samples: 240
+samples: 320
+test_samples: 200
 source_test_samples: 200
 bits: 512
 curve_bits: [256, 512, 1024, 2048]

@@ -24,15 +24,19 @@ from fedcsi.models.networks import PRIVATE, get_weights
 SOURCE = "cdl"
 DISCRIMINATOR = "discriminator."
 
-_WARM_UP = 0.03
+_WARM_UP_SHARE, _LEAST_WARM_UP_STEPS = 0.03, 10
 _MAX_GRADIENT_NORM = 1.0
 _STEPS_PER_PROBE = 10
 _LEAST_SOURCE_BATCH = 5  # one of each CDL profile
 
 
-def rate_factor(progress: float) -> float:
-    """The schedule: a short linear rise, then half a cosine down to zero."""
-    return min(1.0, progress / _WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
+def rate_factor(progress: float, steps: int) -> float:
+    """The schedule of `steps`: a short linear rise, then half a cosine down to zero.
+
+    Adam's first steps move every weight by the whole rate, so even a brief schedule rises slowly.
+    """
+    warm_up = max(_WARM_UP_SHARE, _LEAST_WARM_UP_STEPS / steps)
+    return min(1.0, progress / warm_up) * (1 + math.cos(math.pi * progress)) / 2
 
 
 class Learner:
@@ -102,7 +106,7 @@ class Learner:
             probe = step % _STEPS_PER_PROBE == 0
             self._backward(h, labels, sources, bits, progress, probe, generator)
             nn.utils.clip_grad_norm_(self.autoencoder, _MAX_GRADIENT_NORM, foreach=True)
-            self.optimiser.step(self.lr * rate_factor(progress))
+            self.optimiser.step(self.lr * rate_factor(progress, total * len(batches)))
             advance(len(chosen))
 
     def _backward(

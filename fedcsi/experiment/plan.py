@@ -107,7 +107,7 @@ def _labels(arms: list[Arm], pairs: list[tuple[Model, str]]) -> list[str]:
     for arm, (model, method) in zip(arms, pairs, strict=True):
         if model.method == "frozen":
             default = model.name
-        elif method == "frozen" or methods.count(method) > 1:
+        elif arm.model and (method == "frozen" or methods.count(method) > 1):
             default = f"{model.name} {method}"
         else:
             default = method

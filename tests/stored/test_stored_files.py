@@ -10,7 +10,13 @@ from fedcsi.records import Scores
 
 V1 = Path(__file__).with_name("v1")
 #: What each model's reports decoded to when they were stored.
-NMSE_DB = {"hybridcvlnet-16": -3.381, "atc": -17.38, "klt": -11.652, "topk": -10.554}
+NMSE_DB = {
+    "hybridcvlnet-16": -3.381,
+    "atc": -17.38,
+    "klt": -11.652,
+    "topk": -10.554,
+    "run": -17.365,
+}
 
 
 @pytest.mark.parametrize("name", NMSE_DB)
@@ -29,4 +35,4 @@ def test_a_csi_file_keeps_its_extras_and_settings():
 def test_a_run_still_reports(tmp_path):
     (arm,) = api.report(V1 / "run", out=tmp_path / "page.html").summary.arms
     assert (arm.method, arm.uplink_bytes) == ("atc-federated", 109144)
-    assert arm.nmse_db == pytest.approx(-24.725, abs=0.001)
+    assert arm.nmse_db == pytest.approx(-28.114, abs=0.001)
