@@ -72,6 +72,12 @@ def test_adaptation_helps_and_distribution_alignment_keeps_the_source_classifier
     assert sum(ue.traffic.uplink_bytes + ue.traffic.downlink_bytes for ue in frozen.ues) == 0
 
 
+def test_a_few_samples_and_rounds_do_not_undo_the_pretraining(tmp_path):
+    config = {"methods": "frozen,dt", "ues": 2, "samples": 16, "test_samples": 100}
+    frozen, dt = api.run(config, {"federation.rounds": 5}, out=tmp_path).report.summary.arms
+    assert dt.nmse_db < frozen.nmse_db
+
+
 def test_the_record_agrees_with_eval_on_the_saved_model(tmp_path, indoor_file):
     test, out = tmp_path / "test.h5", tmp_path / "out"
     api.generate_file("cost2100-indoor", 10, test, seed=6)

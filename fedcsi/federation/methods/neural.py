@@ -15,6 +15,10 @@ from fedcsi.models.layers import randomise
 from fedcsi.models.networks import NetworkSettings, get_weights, set_weights, split_private
 from fedcsi.validation import validate
 
+#: A UE whose whole schedule has fewer samples lowers its rate in proportion. At the full rate it
+#: would undo the pretraining, and have no time to recover.
+_FULL_RATE_SAMPLES = 1400
+
 
 class DirectTransfer(Method):
     """`dt`: fine-tune on the reconstruction loss alone."""
@@ -71,9 +75,10 @@ class DirectTransfer(Method):
             adversarial_weight=da.adversarial_weight * self.adversarial,
             proximal=self.aggregator.proximal,
         )
-        learner = Learner(network, objective, local.lr, local.momentum, critic, self.frozen_norms)
-        learner.optimiser.set_state(arrays.under(TRAINING_STATE, ue.private))
         total = self.rounds * local.epochs
+        lr = local.lr * min(1, total * len(ue.train) / _FULL_RATE_SAMPLES)
+        learner = Learner(network, objective, lr, local.momentum, critic, self.frozen_norms)
+        learner.optimiser.set_state(arrays.under(TRAINING_STATE, ue.private))
         for epoch in range((ue.round - 1) * local.epochs, ue.round * local.epochs):
             learner.epoch(ue.train, local.batch, epoch, total, ue.rng, lambda _: ue.poll())
         shared, encoder = split_private(learner.get_weights())
