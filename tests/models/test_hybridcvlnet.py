@@ -150,6 +150,7 @@ def test_the_mask_changes_nothing_inside_the_stars_and_removes_gt_outside(networ
 
 
 def test_sfa_perturbs_only_the_augmented_output(network, cdl):
+    network.decoder.rb = torch.nn.Identity()  # a trained RB removes some of the noise
     code = network.encode(cdl[:4])
     clean, augmented = network.decode_augmented(code, 0.1, seeded())
     assert torch.equal(clean, network.decode(code))
