@@ -26,7 +26,6 @@ from fedcsi.models.networks import PRIVATE, get_weights, set_weights
 SOURCE = "cdl"
 
 _WARM_UP_SHARE, _LEAST_WARM_UP_STEPS = 0.03, 10
-_MAX_GRADIENT_NORM = 1.0
 _STEPS_PER_PROBE = 10
 _LEAST_SOURCE_BATCH = 5  # one of each CDL profile
 _WIDE_LAYER = CELLS // 2
@@ -106,7 +105,7 @@ class Learner:
         self.autoencoder = list(trained.values())
         self.shared = [p for name, p in trained.items() if PRIVATE not in name]
         self.anchors = [p.detach().clone() for p in self.shared] if objective.proximal else []
-        self.optimiser = Adam(self.parameters, momentum, rates)
+        self.optimiser = Adam(self.parameters, momentum, rates, clipped=trained)
 
     def get_weights(self) -> Arrays:
         """Return the first network's arrays, the other tasks' encoders and the discriminator's."""
@@ -142,6 +141,8 @@ class Learner:
         size = max(len(orders[0][0]), _LEAST_SOURCE_BATCH)
         sources = _source_batches(turns * len(tasks), size, int(rng.integers(2**63)))
         previous = None
+        # Naming the parameters slows the backward pass, and only a discriminator needs keeping out.
+        players = self.autoencoder if self.discriminator else None
         for turn in range(turns):
             bits = objective.bits[(number + turn) % len(objective.bits)]
             progress = (number + (turn + 0.5) / turns) / total
@@ -149,12 +150,11 @@ class Learner:
             for network, data, order in zip(self.networks, tasks, orders, strict=True):
                 samples = self.draw(data, order[turn], rng)
                 self.optimiser.zero_grad()
-                self.loss(network, samples, step).backward(inputs=self.autoencoder)
+                self.loss(network, samples, step).backward(inputs=players)
                 if previous and objective.previous_weight:
                     before = objective.previous_weight * self.loss(*previous, step)
-                    before.backward(inputs=self.autoencoder)
+                    before.backward(inputs=players)
                 previous = network, samples
-                nn.utils.clip_grad_norm_(self.autoencoder, _MAX_GRADIENT_NORM, foreach=True)
                 factor = rate_factor(progress, total * turns)
                 if endless:
                     factor = min(1, (self.optimiser.steps + 1) / _LEAST_WARM_UP_STEPS)

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
-
-from fedcsi.models.layers import power
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,8 @@ class Objective:
 
 def nmse_loss(decoded: Tensor, h: Tensor) -> Tensor:
     """Return ℓ_r, the mean of ‖h − ĥ‖² over unit-energy samples."""
-    return power(decoded - h).sum() / len(h)
+    error = torch.view_as_real(decoded - h)
+    return (error * error).sum() / len(h)
 
 
 def lsgan_losses(true_scores: Tensor, decoded_scores: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,16 +7,7 @@ commutes with a common phase. Each residual branch starts at zero.
 import torch
 from torch import Tensor, nn
 
-from fedcsi.models.layers import (
-    BatchNorm,
-    ComplexConv,
-    Conv,
-    as_complex,
-    as_real,
-    modulus,
-    neighbours,
-    regroup,
-)
+from fedcsi.models.layers import BatchNorm, ComplexConv, Conv, as_real, modulus, regroup
 
 
 class SelectiveKernel(nn.Module):
@@ -30,9 +21,9 @@ class SelectiveKernel(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         narrow, wide = self.narrow(x), self.wide(x)
-        descriptor = modulus(narrow + wide).mean(1, keepdim=True).log()
+        descriptor = modulus(narrow + wide).mean(1).log()
         # A softmax over two branches is the sigmoid of the difference of their scores.
-        return narrow + (wide - narrow) * self.select(descriptor).sigmoid()
+        return narrow + (wide - narrow) * self.select(descriptor).sigmoid()[:, None]
 
 
 class DualAttention(nn.Module):
@@ -49,7 +40,7 @@ class DualAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         level = self.norm(modulus(x).log())
-        channel = self.channel(level.mean(1, keepdim=True))
+        channel = self.channel(level.mean(1))[:, None]
         spatial = self.spatial(level.mean(2, keepdim=True))
         return x * (level + channel + spatial).sigmoid()
 
@@ -112,6 +103,9 @@ class Refine(nn.Module):
         self.project = Conv(width, 2 * channels, gain=0)
 
     def forward(self, x: Tensor) -> Tensor:
-        mixed = (neighbours(as_real(x), 3) * self.depthwise).sum(2)
-        scale = torch.linalg.vector_norm(mixed, dim=2, keepdim=True) / mixed.shape[2]
-        return x + as_complex(self.project(self.expand(self.norm(mixed)).relu()) * scale)
+        real, (before, own, after) = as_real(x), self.depthwise
+        mixed = (real * own).addcmul(real.roll(1, 1), before).addcmul(real.roll(-1, 1), after)
+        rows = mixed.flatten(0, 1)
+        scale = torch.linalg.vector_norm(rows, dim=1, keepdim=True) / rows.shape[1]
+        branch = self.project(self.expand(self.norm(rows)).relu_()) * scale
+        return x + torch.view_as_complex(branch.view(*x.shape, 2))

@@ -23,6 +23,6 @@ class Discriminator(nn.Module):
 
     def forward(self, h: Tensor) -> Tensor:
         """Score `[batch, delay, angle]` as `[batch, patch]`: near 1 if true, near 0 if decoded."""
-        window = neighbours(modulus(self.cdb(to_map(h))).log1p(), 3)
+        window = neighbours(modulus(self.cdb(to_map(h))).log1p(), 3).unflatten(1, (-1, 3))
         pooled = blur_pool(torch.cat([window.amax(2), window.mean(2)], 2))
         return self.score(pooled).squeeze(2)

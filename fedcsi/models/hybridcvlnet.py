@@ -16,7 +16,7 @@ from fedcsi.models import encoder as any_encoder
 from fedcsi.models.base import SIDE, Classes, Codeword, Network, from_map, from_planes, to_map
 from fedcsi.models.blocks import Down, Refine, Up
 from fedcsi.models.categories import CLASS_CHANNELS, LOGITS, CategoryHeads, Csra
-from fedcsi.models.layers import BatchNorm, Conv, as_complex, as_real, components, power, regroup
+from fedcsi.models.layers import BatchNorm, Conv, as_complex, as_real, components, modulus, regroup
 from fedcsi.models.networks import Card, NetworkSettings
 from fedcsi.models.quantiser import Quantiser
 from fedcsi.models.scatterers import Scatterers
@@ -54,7 +54,7 @@ class Encoder(nn.Module):
 
     def class_features(self, x: Tensor) -> Tensor:
         """Return M_SH, real, from FPB's log-power map."""
-        return self.sh_classes(regroup((power(x) + 1e-4).log() / 4 + 1, CLASS_POSITIONS))
+        return self.sh_classes(regroup(modulus(x).log() / 2 + 1, CLASS_POSITIONS))
 
     def classify(self, x: Tensor, classifier: Csra) -> Classes:
         """Return the logits d_CL (eq. 6), and M_SH weighted by the classifier's attention."""
@@ -196,8 +196,9 @@ class HybridCvlNet(Network):
         """Return ĥ, and h̃ from the features α⊙M_RT + β, α ~ N(1, σ²), β ~ N(0, σ²) (eq. 12)."""
         m_rt, f_si = self._towers(code)
         real = as_real(m_rt)
-        alpha, beta = sigma * torch.randn(2, *real.shape, generator=generator).to(real)
-        return [self._refine(m, f_si) for m in (m_rt, as_complex(real * (1 + alpha) + beta))]
+        alpha, beta = torch.normal(0, sigma, (2, *real.shape), generator=generator).to(real)
+        augmented = as_complex(real * alpha.add_(1) + beta)
+        return [self._refine(m, f_si) for m in (m_rt, augmented)]
 
     def side_losses(self, h: Tensor, code: Codeword) -> list[Tensor]:
         if isinstance(self.encoder, Encoder):

@@ -5,6 +5,9 @@ circular. Delay taps are channels, so every kernel spans the delay axis: a chann
 it moves in angle, and does not when it moves in delay. Each convolution is then one matrix product.
 """
 
+from functools import cache
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -32,8 +35,12 @@ class Conv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.kernel > 1:
-            x = neighbours(x, self.kernel).flatten(2)
-        return nn.functional.linear(x, self.matrix.T, self.bias)
+            x = regroup(neighbours(x, self.kernel), x.shape[1])
+        if (bias := self.bias) is None:
+            return x @ self.matrix
+        if x.ndim == 2:
+            return torch.addmm(bias, x, self.matrix)
+        return torch.addmm(bias, x.flatten(0, -2), self.matrix).view(*x.shape[:-1], -1)
 
 
 class ComplexConv(Conv):
@@ -52,10 +59,15 @@ class ComplexConv(Conv):
 
 
 def neighbours(x: Tensor, kernel: int) -> Tensor:
-    """Return `[batch, position, kernel, channel]`: the circular window around each position."""
-    positions = x.shape[1]
+    """Return `[batch, position·kernel, ...]`: the circular window around each position in turn."""
+    return x.index_select(1, _windows(x.shape[1], kernel, x.device))
+
+
+@cache
+@torch.inference_mode(False)  # a training may use what a codec has cached
+def _windows(positions: int, kernel: int, device: torch.device) -> Tensor:
     index = (torch.arange(positions)[:, None] + torch.arange(kernel) - kernel // 2) % positions
-    return x.index_select(1, index.flatten().to(x.device)).unflatten(1, (positions, kernel))
+    return index.flatten().to(device)
 
 
 def regroup(x: Tensor, positions: int) -> Tensor:
@@ -70,17 +82,27 @@ def as_real(x: Tensor) -> Tensor:
 
 def as_complex(x: Tensor) -> Tensor:
     """Undo `as_real`."""
-    return torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+    return torch.view_as_complex(x.view(*x.shape[:-1], -1, 2))
 
 
-def power(x: Tensor) -> Tensor:
-    """Return |x|²."""
-    return (x * x.conj()).real
+class _Modulus(torch.autograd.Function):
+    """Autograd would take fourteen operations for this gradient."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        size = ((x * x.conj()).real + 1e-4).sqrt_()
+        context.save_for_backward(x, size)
+        return size
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        x, size = context.saved_tensors
+        return x * (gradient / size)
 
 
 def modulus(x: Tensor) -> Tensor:
-    """Return |x| (HybridCVLNet eq. 16), smooth at zero."""
-    return (power(x) + 1e-4).sqrt()
+    """Return |x| (HybridCVLNet eq. 16) as √(|x|² + 0.0001), which is smooth at zero."""
+    return _Modulus.apply(x)
 
 
 class BatchNorm(nn.BatchNorm1d):

@@ -112,8 +112,8 @@ def _last_layers(encoder: Encoder, x: Tensor) -> list[nn.Linear | Conv]:
     values = encoder.dense_values(x)
     for hook in hooks:
         hook.remove()
-    flat = [(layer, output) for layer, output in calls if output.ndim == 2]
-    for count in range(1, len(flat) + 1):
-        if torch.equal(torch.cat([output for _, output in flat[-count:]], 1), values):
-            return [layer for layer, _ in flat[-count:]]
-    return []
+    layers: list[nn.Linear | Conv] = []
+    for layer, output in reversed(calls):
+        if torch.equal(output, values[:, -output.shape[-1] :]):
+            layers, values = [layer, *layers], values[:, : -output.shape[-1]]
+    return [] if values.numel() else layers

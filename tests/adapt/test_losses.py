@@ -67,13 +67,21 @@ def test_lsgan_sends_true_to_one_and_decoded_to_zero():
     assert (critic, generator) == pytest.approx((0.2**2 + 0.3**2, 0.7**2))
 
 
-def test_adam_steps_as_torchs_does_and_survives_a_round_trip():
-    ours, theirs = (torch.nn.Parameter(torch.tensor([1.0, -2.0])) for _ in range(2))
-    reference, state = torch.optim.Adam([theirs], 0.1, betas=(0.5, 0.99)), {}
-    for _ in range(3):
-        optimiser = Adam({"w": ours}, momentum=0.5)
+@pytest.mark.parametrize("size", [0.1, 10.0])
+def test_adam_clips_and_steps_as_torch_does_and_survives_a_round_trip(size):
+    names = "slow", "plain", "unclipped", "idle"
+    ours, theirs = (
+        {name: torch.nn.Parameter(torch.tensor([1.0, -2.0 - k])) for k, name in enumerate(names)}
+        for _ in range(2)
+    )
+    groups = [{"params": [p], "lr": 0.01 if n == "slow" else 0.1} for n, p in theirs.items()]
+    reference, state = torch.optim.Adam(groups, betas=(0.5, 0.99)), {}
+    for step in range(4):
+        optimiser = Adam(ours, 0.5, {"slow": 0.1}, clipped={"slow", "plain", "idle"})
         optimiser.set_state(state)
-        ours.grad, theirs.grad = ours.detach() ** 3, theirs.detach() ** 3
+        for name, p in (*ours.items(), *theirs.items()):
+            p.grad = None if name == "idle" and step < 2 else size ** (step - 1) * p.detach()
+        torch.nn.utils.clip_grad_norm_([p for n, p in theirs.items() if n != "unclipped"], 1.0)
         optimiser.step(0.1)
         reference.step()
         state = optimiser.get_state()

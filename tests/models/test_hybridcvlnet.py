@@ -5,13 +5,17 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fedcsi import api
 from fedcsi.csi.transforms import unit_energy
-from fedcsi.models.blocks import Down
+from fedcsi.models.blocks import Down, Refine
 from fedcsi.models.categories import Csra
 from fedcsi.models.discriminator import Discriminator, blur_pool
-from fedcsi.models.layers import ComplexConv, Conv, power, randomise
+from fedcsi.models.layers import ComplexConv, Conv, modulus, randomise
 from fedcsi.models.networks import NetworkSettings, set_weights
 from fedcsi.models.scatterers import Scatterers
 from fedcsi.models.warmstart import warm_start
+
+
+def power(x):
+    return x.abs() ** 2
 
 
 def seeded():
@@ -91,6 +95,24 @@ def test_a_complex_convolution_is_the_circular_sum():
     taps = layer.matrix.view(3, 2, 3)
     expected = sum(x.roll(1 - k, 1) @ taps[k] for k in range(3))
     torch.testing.assert_close(layer(x), expected)
+
+
+def test_the_modulus_has_the_gradient_of_its_finite_differences():
+    x = torch.randn(3, 4, dtype=torch.complex128, generator=seeded())
+    x[0, 0] = 0
+    torch.testing.assert_close(modulus(x), (power(x) + 1e-4).sqrt())
+    assert torch.autograd.gradcheck(modulus, x.requires_grad_())
+
+
+def test_refine_is_a_circular_depthwise_convolution_and_a_bottleneck():
+    refine = scrambled(Refine(2, 5))
+    x = torch.randn(3, 6, 2, dtype=torch.complex64, generator=seeded())
+    real = torch.view_as_real(x).flatten(2)
+    window = [real[:, (torch.arange(6) + shift) % 6] for shift in (-1, 0, 1)]
+    mixed = sum(part * weight for part, weight in zip(window, refine.depthwise, strict=True))
+    hidden = (refine.norm(mixed) @ refine.expand.weight + refine.expand.bias).relu()
+    branch = (hidden @ refine.project.weight + refine.project.bias) * mixed.norm(dim=2)[..., None]
+    torch.testing.assert_close(torch.view_as_real(refine(x)).flatten(2), real + branch / 4)
 
 
 def test_complex_blocks_commute_with_a_common_phase():

@@ -9,7 +9,7 @@ from fedcsi import api
 from fedcsi.codecs.scoring import score
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.models.complexity import measure
-from fedcsi.models.layers import BatchNorm2d, power
+from fedcsi.models.layers import BatchNorm2d
 from fedcsi.models.networks import ENCODERS, Card, NetworkSettings
 from fedcsi.models.warmstart import match_decoder, warm_start
 from fedcsi.models.zoo.attention import GlobalAttention, LocalAttention, from_tokens, to_tokens
@@ -59,6 +59,10 @@ DIFFERENCES = {
     "csinet": (2 * 2 - 64, 2 * 2 * (8 + 16 + 2) - 6 * 64),
     "cvlnet": (5 * (2 + 2 + 1) - 3 * 80, 5 * (36 + 72 + 144 + 72 + 36) - (6 * 80 + 6 * 40 + 20)),
 }
+
+
+def power(x):
+    return x.abs() ** 2
 
 
 def seeded():
