@@ -12,7 +12,7 @@ from fedcsi import arrays
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.bitfields import split_number, with_number
 from fedcsi.codecs.codec import Codec, Reports, Shape
-from fedcsi.codecs.model import EIGEN_FAMILIES, Model, build_codec
+from fedcsi.codecs.model import Model, build_codec
 from fedcsi.csi.transforms import Csi
 from fedcsi.errors import InputError
 from fedcsi.records import Complexity
@@ -73,8 +73,8 @@ def _parts(number: int, shared: Arrays, private: Arrays) -> dict[str, Any]:
 
 def make_bank(models: Sequence[Model]) -> Model:
     """Return one model that has the encoders of all `models`, in order."""
-    if any(model.family in EIGEN_FAMILIES for model in models):
-        raise InputError(f"a list of models cannot have {' or '.join(EIGEN_FAMILIES)}")
+    if alone := [model.name for model in models if model.kind.eigenvectors_only]:
+        raise InputError(f"a list of models cannot have {alone[0]}, a codec for eigenvectors alone")
     seats = [(k, ue) for k, model in enumerate(models) for ue in range(model.ues or 1)]
 
     def private(seat: int) -> Arrays:

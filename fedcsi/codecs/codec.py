@@ -48,6 +48,8 @@ class Codec(ABC):
     #: The one size that it codes, if there is but one.
     shape: Shape | None = None
     ports: Ports | None = None
+    #: Whether it codes eigenvectors itself. Other codecs get a map of them, as `Mapped` makes it.
+    eigenvectors_only = False
 
     @abstractmethod
     def __init__(self, settings: dict[str, Any], shared: Arrays, private: Arrays) -> None: ...
@@ -92,4 +94,5 @@ class EigenCodec(Codec):
     """A codec for eigenvectors alone. Its model gives it the array's layout."""
 
     default_bits = 128
+    eigenvectors_only = True
     ports: Ports

@@ -31,19 +31,17 @@ OWN_DECODER = "own/"
 #: Shared arrays whose names start with this serve adaptation, and no decoder needs them.
 DISCRIMINATOR = "discriminator."
 
-#: The families that code eigenvectors themselves. The others code a map of them.
-EIGEN_FAMILIES = {
-    "atc-eigen": "fedcsi.codecs.eigen.codec:AtcEigen",
-    "etype2": "fedcsi.codecs.etype2.codec:EType2",
-}
 FAMILIES = {
     "neural": "fedcsi.codecs.neural:NeuralCodec",
     "bank": "fedcsi.codecs.bank:Bank",
     "atc": "fedcsi.codecs.atc.codec:AtcCodec",
     "klt": "fedcsi.codecs.klt:Klt",
     "topk": "fedcsi.codecs.topk:TopK",
-    **EIGEN_FAMILIES,
+    "atc-eigen": "fedcsi.codecs.eigen.codec:AtcEigen",
+    "etype2": "fedcsi.codecs.etype2.codec:EType2",
 }
+#: A family whose shipped model, of the same name, stands for another shipped one on eigenvectors.
+ON_EIGENVECTORS = {"atc": "atc-eigen"}
 
 
 class _Manifest(BaseModel):
@@ -94,22 +92,24 @@ class Model:
         parts = [self.family, self.settings, arrays.digest(self.shared), *(self.ports or ())]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
-    def for_data(self, ports: Ports | None) -> "Model":
-        """Return the model for channels, or for the eigenvectors of the array `ports`.
+    @property
+    def kind(self) -> type[Codec]:
+        """The class of its codecs."""
+        return registry.load(FAMILIES, "model family", self.family)
 
-        The shipped `atc` then stands for the shipped `atc-eigen`.
-        """
+    def for_data(self, ports: Ports | None) -> "Model":
+        """Return the model for channels, or for the eigenvectors of the array `ports`."""
         if self.ports and not ports:
             raise InputError(
                 f"{self.name} codes subband eigenvectors ('w'), and the data holds channels ('h')"
             )
-        if ports and self.family == "atc":
-            if self.fingerprint != load_model("atc").fingerprint:
+        if ports and self.family in ON_EIGENVECTORS:
+            if self.fingerprint != load_model(self.family).fingerprint:
                 raise InputError(
                     f"{self.name} was fitted to channels ('h'), and the data holds eigenvectors "
-                    "('w'); start from the shipped atc"
+                    f"('w'); start from the shipped {self.family}"
                 )
-            return load_model("atc-eigen").for_data(ports)
+            return load_model(ON_EIGENVECTORS[self.family]).for_data(ports)
         return self if ports == self.ports else replace(self, ports=ports)
 
     def codec(self, ue: int = 0) -> Codec:
@@ -133,7 +133,7 @@ class Model:
 
     def _build(self, shared: Arrays, private: Arrays) -> Codec:
         codec = build_codec(self.family, self.settings, shared, private)
-        if self.ports and self.family not in EIGEN_FAMILIES:
+        if self.ports and not codec.eigenvectors_only:
             return Mapped(codec, self.ports)
         codec.ports = self.ports
         return codec

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from fedcsi import cores, progress
 from fedcsi.codecs import reportfile
 from fedcsi.codecs.codec import Codec, Reports, Shape
-from fedcsi.codecs.model import EIGEN_FAMILIES, Model, load_model
+from fedcsi.codecs.model import Model, load_model
 from fedcsi.codecs.scoring import batch_size, label_counts, pooled_f1, score
 from fedcsi.config import MAX_BITS
 from fedcsi.csi.eigen import Ports
@@ -180,7 +180,7 @@ def _layout(data: StrPath) -> tuple[int, Shape, Ports | None]:
 
 def _threads(model: Model) -> AbstractContextManager[None]:
     """The eigenvector codecs multiply small matrices, on which further threads only spin."""
-    return cores.single_threaded() if model.family in EIGEN_FAMILIES else nullcontext()
+    return cores.single_threaded() if model.kind.eigenvectors_only else nullcontext()
 
 
 def _checked(codec: Codec, bits: int | None, shape: Shape, effort: str | None) -> tuple[int, str]:

@@ -9,7 +9,9 @@ import pytest
 from fedcsi import api
 from fedcsi.adapt.eigen.pretrain import EigenTraining
 from fedcsi.adapt.eigen.shard import Shard
+from fedcsi.codecs.bank import make_bank
 from fedcsi.codecs.eigen.tables import fold
+from fedcsi.codecs.model import FAMILIES, Model
 from fedcsi.csi.eigen import Ports, sgcs
 from fedcsi.errors import InputError
 from fedcsi.experiment.configs import load_config
@@ -49,6 +51,14 @@ def test_reports_keep_a_stated_layout(multipath, stored, tmp_path):
     assert decoded.ports == Ports(2, 16, 1) and sgcs(w, decoded.h).mean() > 0.6
     with pytest.raises(InputError, match="another model"):
         api.decode("atc", tmp_path / "reports", out=tmp_path / "other.h5")
+
+
+def test_a_registered_codec_for_eigenvectors_gets_them_unmapped(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "own", FAMILIES["etype2"])
+    model = Model("mine", "own", "", "frozen").for_data(SMALL)
+    assert "combination" in model.codec().describe(111, (13, 8))
+    with pytest.raises(InputError, match="cannot have mine"):
+        make_bank([model, model])
 
 
 def test_channels_and_eigenvectors_are_not_mixed_up(multipath, stored, indoor_file, tmp_path):
