@@ -77,7 +77,7 @@ def _row(dataset: int, arm: Arm, arms: list[Arm], order: list[Arm]) -> ArmSummar
     trials = arm.on()
     by_seed = {totals.trial.seed: _figures([totals]) for totals in trials}
     rivals = [o for o in order if arm in order and o is not arm and o.bits == arm.bits]
-    frozen = [o for o in rivals if o.method == "frozen" and arm.starts_as(o)]
+    frozen = [o for o in rivals if o.frozen and arm.starts_as(o)]
     curve, tasks = rate_points(arm, arms), breakdowns.tasks(arm)
     row = ArmSummary(
         dataset=dataset,
@@ -91,7 +91,7 @@ def _row(dataset: int, arm: Arm, arms: list[Arm], order: list[Arm]) -> ArmSummar
         unquantised=arm.unquantised,
         **_figures(trials),
         ci95=_intervals(list(by_seed.values())),
-        gain=margin(arm, frozen[0]) if frozen and arm.method != "frozen" else None,
+        gain=margin(arm, frozen[0]) if frozen and not arm.frozen else None,
         versus_best=margin(arm, order[0]) if rivals and rivals[0] is order[0] else None,
         saving=next((point.saving for point in curve if {point.bits} == set(arm.bits)), None),
         nmse_db_by_seed={seed: one["nmse_db"] for seed, one in by_seed.items()},

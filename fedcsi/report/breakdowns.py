@@ -93,7 +93,7 @@ def sum_rates(arm: Arm) -> list[SumRateCurve]:
 def pretraining(arm: Arm) -> PretrainingSummary | None:
     """Return what central training reached. It describes only a model that stayed frozen."""
     found = next((trial.pretraining for _, trial in arm.recorded if trial.pretraining), None)
-    if found is None or arm.method != "frozen":
+    if found is None or not arm.frozen:
         return None
     return PretrainingSummary(
         samples=found.samples,

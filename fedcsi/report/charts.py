@@ -4,7 +4,7 @@ import base64
 import io
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal
@@ -14,8 +14,6 @@ from matplotlib import colormaps, image, style
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
-
-from fedcsi.report.summary import ArmSummary
 
 #: The dynamic range of a heat map, below its scale's peak.
 RANGE_DB = 35
@@ -65,9 +63,9 @@ class Point:
     ci95: float | None
 
 
-def colours(arms: Sequence[ArmSummary]) -> dict[str, str]:
+def colours(arms: Iterable[str]) -> dict[str, str]:
     """Return each arm's colour, which it has in every picture."""
-    return dict(zip((arm.arm for arm in arms), itertools.cycle(_COLOURS)))
+    return dict(zip(dict.fromkeys(arms), itertools.cycle(_COLOURS)))
 
 
 def styled() -> AbstractContextManager[None]:

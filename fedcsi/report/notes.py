@@ -7,6 +7,9 @@ from fedcsi.report.metric import METRICS
 from fedcsi.report.recovery import RECOVERED_DB
 from fedcsi.report.summary import ArmSummary, Dataset, Summary
 
+#: Starts the advice on seeds, for which a sweep has its own.
+MORE_SEEDS = "To measure the noise"
+
 
 def notes(summary: Summary) -> Iterator[str]:
     """Yield the notes on the whole report, and then those on each data set."""
@@ -18,7 +21,7 @@ def notes(summary: Summary) -> Iterator[str]:
         )
     if any(verdict.margin and verdict.margin.ci95_db is None for verdict in summary.verdicts):
         advice = (
-            "To measure the noise, give every arm the same seeds, three or more: "
+            f"{MORE_SEEDS}, give every arm the same seeds, three or more: "
             "`fedcsi run ... seeds=0,1,2`"
         )
         if not all(dataset.timeline_rounds for dataset in summary.datasets):

@@ -16,7 +16,7 @@ from fedcsi.report.breakdown_tables import sum_rate_curves
 from fedcsi.report.breakdowns import CategoryMaps
 from fedcsi.report.charts import Axis, Line, Point
 from fedcsi.report.metric import METRICS, Metric
-from fedcsi.report.savings import ETYPE2
+from fedcsi.report.roles import ETYPE2, FROZEN
 from fedcsi.report.summary import ArmSummary, Dataset, Summary
 from fedcsi.report.tables import describe, line_up, tables
 
@@ -58,12 +58,12 @@ def _to_yaml(value: Any) -> str:
 
 def _section(summary: Summary, dataset: Dataset, pictures: Pictures) -> dict[str, Any]:
     arms = summary.arms_of(dataset)
-    colours, metric = charts.colours(arms), METRICS[dataset.metric]
+    colours, metric = charts.colours(arm.arm for arm in arms), METRICS[dataset.metric]
     overall = next(verdict for verdict in summary.verdicts if verdict.dataset == dataset.dataset)
 
     def line(arm: ArmSummary, points: dict[int, float | None]) -> Line:
         known: dict[float, float] = {x: y for x, y in points.items() if y is not None}
-        return Line(arm.arm, colours[arm.arm], arm.method == "frozen", known)
+        return Line(arm.arm, colours[arm.arm], arm.method == FROZEN, known)
 
     by_round = {}
     for model in dict.fromkeys(arm.model for arm in arms):

@@ -2,13 +2,14 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
 from fedcsi.records import RunRecord, Scores, Trial
 from fedcsi.report.figures import Totals, add_up, nmse_db, pooled_db
 from fedcsi.report.metric import NMSE, SGCS, Metric
+from fedcsi.report.roles import FROZEN
 from fedcsi.report.settings import ENCODERS, arm_settings, conditions, data_settings
 
 #: Two results of one seed that are this close are the same trial, run twice.
@@ -53,6 +54,15 @@ class Arm:
     def metric(self) -> Metric:
         """What the arm is judged by."""
         return SGCS if self.recorded[0][0].record.eigenvectors else NMSE
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the arm left its model as it was."""
+        return self.method == FROZEN
+
+    def is_among(self, names: Set[str]) -> bool:
+        """Whether `names` has its method or its model, which `adapt` names as `model+method`."""
+        return not names.isdisjoint((self.method, self.model.partition("+")[0]))
 
     @property
     def timed(self) -> bool:

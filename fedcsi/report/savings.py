@@ -7,10 +7,11 @@ from typing import Literal
 from fedcsi.report.figures import curve_db
 from fedcsi.report.metric import SGCS
 from fedcsi.report.pooling import Arm, etype2_db
+from fedcsi.report.roles import BASELINES, ETYPE2, ETYPE2_MODELS
 from fedcsi.report.summary import RatePoint, Saving
 
-BASELINES = {"topk", "klt"}
-ETYPE2 = "eType II"
+#: A bound this near the payload only says that one report has a few more flag bits than the other.
+_NEAR_SHARE = 0.05
 
 Bound = Literal["at least", "at most"] | None
 
@@ -18,11 +19,12 @@ Bound = Literal["at least", "at most"] | None
 def bits_needed(curve: dict[int, float], nmse_db: float) -> tuple[float, Bound]:
     """Return the fewest bits at which `curve`, NMSE by ascending bits, reaches `nmse_db`.
 
-    NMSE is linear in log bits between points. Beyond the ends, the end's bits are a bound.
+    NMSE is linear in log bits between points. Beyond the ends, the end's bits are a bound. So
+    are those of a lone point.
     """
     points = list(curve.items())
     if points[0][1] <= nmse_db:
-        return points[0][0], None if points[0][1] == nmse_db else "at most"
+        return points[0][0], None if points[0][1] == nmse_db and points[1:] else "at most"
     for (fewer, worse_db), (more, better_db) in itertools.pairwise(points):
         if better_db <= nmse_db:
             return fewer * (more / fewer) ** ((worse_db - nmse_db) / (worse_db - better_db)), None
@@ -35,14 +37,13 @@ def rate_points(arm: Arm, arms: Sequence[Arm]) -> list[RatePoint]:
     The references are the baselines if there are any. Each meets `arm` on the seeds they share.
     On eigenvectors the one reference is eType II.
     """
-    # An adapted model is named "pretrained+method".
-    baselines = [a for a in arms if {a.model.partition("+")[0], a.method} & BASELINES]
+    baselines = [other for other in arms if other.is_among(BASELINES)]
     curves = {}
     for other in [] if arm.metric is SGCS else baselines or arms:
         if not arm.starts_as(other):
             seeds = arm.shared_seeds(other)
             curves[other.name] = curve_db(arm.on(seeds)), curve_db(other.on(seeds))
-    if arm.metric is SGCS and not arm.model.startswith("etype2"):
+    if arm.metric is SGCS and not arm.is_among(ETYPE2_MODELS):
         runs = [run for other in arms for run, _ in other.recorded]
         curves[ETYPE2] = curve_db(arm.on()), etype2_db(runs, list(arm.trials))
     points = []
@@ -66,6 +67,7 @@ def _saving(bits: int, needs: dict[str, tuple[float, Bound]]) -> Saving | None:
     name = min(usable, key=lambda name: (usable[name][0], usable[name][1] is not None))
     needed = usable[name][0]
     bound: Bound = "at most" if capped else usable[name][1]
-    if (bound == "at least" and needed <= bits) or (bound == "at most" and needed >= bits):
+    share = 1 - bits / needed
+    if bound and (share if bound == "at least" else -share) < _NEAR_SHARE:
         return None
-    return Saving(against=name, reference_bits=needed, share=1 - bits / needed, bound=bound)
+    return Saving(against=name, reference_bits=needed, share=share, bound=bound)

@@ -9,6 +9,7 @@ from typing import Any
 
 from fedcsi.config import ARM_SECTIONS, Group, RunConfig
 from fedcsi.records import RunRecord, Trial
+from fedcsi.report.roles import FROZEN
 
 _DEFAULTS = RunConfig().model_dump(mode="json")
 #: The keys of a group that decide its UEs' samples.
@@ -73,7 +74,7 @@ def arm_settings(record: RunRecord) -> Iterator[tuple[Trial, str, dict[str, Any]
         settings = {
             key: value
             for key, value in (_sections(_DEFAULTS) | _UNSTATED | own).items()
-            if not (trial.method == "frozen" and key.startswith(_TRAINING))
+            if not (trial.method == FROZEN and key.startswith(_TRAINING))
             if trial.monitoring or not key.startswith("online.")
         }
         digest = trial.fingerprint or record.inputs.get(origin, origin)

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from fedcsi.report.breakdown_tables import breakdown_tables
 from fedcsi.report.cells import Layout, Row, Table, number, percent, table
 from fedcsi.report.metric import METRICS
-from fedcsi.report.savings import ETYPE2
+from fedcsi.report.roles import ETYPE2
 from fedcsi.report.summary import ArmSummary, Dataset, Margin, RatePoint, Saving
 from fedcsi.report.timeline_tables import timeline_tables
 

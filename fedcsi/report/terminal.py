@@ -12,21 +12,32 @@ from fedcsi.report.cells import Column, Table, printable
 from fedcsi.report.summary import Summary
 from fedcsi.report.tables import describe, line_up, tables
 
+LEGEND = "Gain is over the frozen model. ± is a 95 % t interval over seeds."
+
 _MIN_WIDTH = 50
 #: Longer headings fold, and so do longer labels unless the table has room to spare.
 _LABEL_WIDTH = 24
 _GAP = 2
 
 
+class Screen(Console):
+    """Stdout, for a user's text."""
+
+    def plain(self, text: str, style: str = "") -> Text:
+        """Return `text` without markup, control characters or what the encoding lacks."""
+        return Text(printable(text).encode(self.encoding, "replace").decode(self.encoding), style)
+
+
+def empty_grid() -> Grid:
+    """Return a table in the style of all reports."""
+    return Grid(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
+
+
 def show(summary: Summary) -> None:
     """Print the verdicts, the notes and then the tables."""
-    console = Console(highlight=False)
+    console = Screen(highlight=False)
     console.width = max(console.width, _MIN_WIDTH)
-
-    def plain(text: str, style: str = "") -> Text:
-        encoded = printable(text).encode(console.encoding, "replace")
-        return Text(encoded.decode(console.encoding), style)
-
+    plain = console.plain
     several = len(summary.datasets) > 1
     for verdict in summary.verdicts:
         where = f"Data set {verdict.dataset}: " if several else ""
@@ -44,9 +55,7 @@ def show(summary: Summary) -> None:
             spare = console.width - sum(_width(column) + _GAP for column in table.columns)
             names = min(max(map(cell_len, [table.corner, *labels])), max(spare, _LABEL_WIDTH))
             for columns in _fitting(table, console.width - names):
-                grid = Grid(
-                    box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False
-                )
+                grid = empty_grid()
                 grid.add_column(table.corner, overflow="fold", width=names)
                 for column in columns:
                     heading = plain(column.heading)
@@ -57,7 +66,7 @@ def show(summary: Summary) -> None:
                     grid.add_row(*map(plain, row))
                 console.print(grid)
     console.print()
-    console.print(plain("Gain is over the frozen model. ± is a 95 % t interval over seeds."))
+    console.print(plain(LEGEND))
 
 
 def _width(column: Column) -> int:

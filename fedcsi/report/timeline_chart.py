@@ -112,7 +112,7 @@ def to_file(arms: Sequence[ArmSummary], suffix: str) -> bytes:
 
 def _draw(arms: Sequence[ArmSummary]) -> _Sheet:
     """Draw arms that share a timeline."""
-    colours, tasks = charts.colours(arms), arms[0].tasks[:MAX_GROUPS]
+    colours, tasks = charts.colours(arm.arm for arm in arms), arms[0].tasks[:MAX_GROUPS]
     courses = [
         {arm.arm: one for arm in arms if (one := arm.tasks[k].course)} for k in range(len(tasks))
     ]

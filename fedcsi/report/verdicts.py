@@ -7,6 +7,7 @@ from fedcsi.report.figures import nmse_db
 from fedcsi.report.margins import margin, ranked
 from fedcsi.report.metric import SGCS, to_sgcs
 from fedcsi.report.pooling import Arm
+from fedcsi.report.roles import DIRECT_TRANSFER, DOMAIN_ADAPTATION
 from fedcsi.report.summary import Margin, Verdict
 
 #: A margin that rounds to 0.00 dB names no winner.
@@ -35,12 +36,12 @@ def verdicts(dataset: int, arms: Sequence[Arm]) -> list[Verdict]:
         contest("payload", equals[0].payload, f"At {equals[0].payload} bits, ", equals)
     for weights in dict.fromkeys(arm.weights for arm in order):
         model = weights[0]
-        adapting = [arm for arm in order if arm.weights == weights and arm.method != "frozen"]
+        adapting = [arm for arm in order if arm.weights == weights and not arm.frozen]
         contest("model", model, f"Among the methods on {model}, ", adapting)
         for control in dict.fromkeys(arm.control for arm in adapting):
             alike = [arm for arm in adapting if arm.control == control]
-            direct = [arm for arm in alike if arm.method == "dt"]
-            domain = [arm for arm in alike if arm.method.startswith("da-")]
+            direct = [arm for arm in alike if arm.method in DIRECT_TRANSFER]
+            domain = [arm for arm in alike if arm.method in DOMAIN_ADAPTATION]
             where = model + f", {control}" * (control != "federated")
             contest("dt-da", model, f"DT against the best DA on {where}: ", direct[:1] + domain[:1])
     return found

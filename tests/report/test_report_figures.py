@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
+from fedcsi import api
+from fedcsi.federation.method import METHODS
 from fedcsi.records import RoundResult, Scores, SourceResult, Traffic
+from fedcsi.report import roles
 from fedcsi.report.api import report
 from fedcsi.report.savings import bits_needed
 
@@ -99,6 +102,24 @@ def test_without_a_baseline_savings_are_against_another_model(make):
     arms = rows(make.run(trials))
     assert arms["atc"].curve[0].saving.reference_bits == approx(1024)
     assert (arms["dt"].saving.bound, arms["dt"].saving.share) == ("at most", -3)
+
+
+@pytest.mark.parametrize("flagged_db", [-9, -10, -11])
+@pytest.mark.parametrize("bits", [64, 4096])
+def test_a_flag_bit_is_no_saving(make, capsys, bits, flagged_db):
+    trials = [make.trial("one", -10, bits=bits), make.trial("bank", flagged_db, bits=bits + 1)]
+    trials[1].model = "two networks"
+    result = report(make.run(trials))
+    result.print()
+    assert [arm.saving for arm in result.summary.arms] == [None, None]
+    assert "Bits saved" not in capsys.readouterr().out
+
+
+def test_the_names_with_a_role_are_those_of_the_registries():
+    families = {model.name: api.load_model(model.name).family for model in api.models()}
+    assert {name for name in families if families[name] == "etype2"} == roles.ETYPE2_MODELS
+    assert families.keys() >= roles.BASELINES
+    assert METHODS.keys() >= {roles.FROZEN, *roles.DIRECT_TRANSFER, *roles.DOMAIN_ADAPTATION}
 
 
 @settings(derandomize=True, deadline=None)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from fedcsi.experiment.sweep.record import describe
 from fedcsi.report import charts
 from fedcsi.report.page import template
 from fedcsi.report.sweep import plots, text
 from fedcsi.report.sweep.summary import Mean, SweepSummary
+from fedcsi.report.terminal import LEGEND
 
 #: An axis is also plotted at each setting of the others, if these are no more than this.
 _MAX_SLICES = 12
@@ -16,11 +17,11 @@ _MAX_SLICES = 12
 
 def to_html(summary: SweepSummary) -> str:
     """Return the page."""
-    colours = charts.colours(cast(Any, list({row.arm: row for row in summary.points}.values())))
+    colours = charts.colours(row.arm for row in summary.points)
     return template("sweep.html").render(
         summary=summary,
         heading=text.heading(summary),
-        legend=text.LEGEND,
+        legend=LEGEND,
         describe=describe,
         config=summary.config | {"seeds": summary.seeds, "sweep": summary.axes},
         colours=colours,

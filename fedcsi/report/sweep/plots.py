@@ -11,6 +11,7 @@ from matplotlib.ticker import EngFormatter, NullFormatter, NullLocator
 
 from fedcsi.experiment.sweep.record import word
 from fedcsi.report import charts
+from fedcsi.report.roles import FROZEN
 from fedcsi.report.sweep.summary import Mean
 
 #: What is plotted, with its caption.
@@ -50,7 +51,7 @@ def draw(
             np.array([row.mean[measure] for row in own], float),
             np.array([None if measure in _COSTS else row.ci95[measure] for row in own], float),
             color=colours[arm],
-            linestyle="none" if not numeric else "--" if own[0].method == "frozen" else "-",
+            linestyle="none" if not numeric else "--" if own[0].method == FROZEN else "-",
             marker="o",
             markersize=4 if numeric else 6,
             elinewidth=1,

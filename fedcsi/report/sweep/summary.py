@@ -13,6 +13,7 @@ from fedcsi.records import RECORD, load_record
 from fedcsi.report.assemble import assemble
 from fedcsi.report.figures import finite_mean
 from fedcsi.report.margins import ci95
+from fedcsi.report.notes import MORE_SEEDS
 from fedcsi.report.pooling import Loaded
 from fedcsi.report.summary import ArmSummary, Verdict
 
@@ -108,7 +109,7 @@ def summarise(path: Path) -> SweepSummary:
             summary.verdicts.append(PointVerdict(**dict(whole.verdicts[0]), point=point))
             summary.points += _arms(point, runs)
             for note in whole.notes:
-                if not note.startswith("To measure the noise"):  # `_gaps` has a sweep's advice
+                if not note.startswith(MORE_SEEDS):
                     notes[note].append(describe(point))
     summary.notes = [*_gaps(summary)] + [
         note if len(places) == len(summary.verdicts) else f"At {'; '.join(places)}: {note}"

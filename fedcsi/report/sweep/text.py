@@ -4,18 +4,15 @@ import csv
 import io
 from collections.abc import Sequence
 
-from rich import box
-from rich.console import Console, JustifyMethod
+from rich.console import JustifyMethod
 from rich.filesize import decimal
-from rich.table import Table as Grid
 from rich.text import Text
 
 from fedcsi.experiment.sweep.record import describe, word
-from fedcsi.report.cells import Layout, Row, Table, number, printable, table
+from fedcsi.report.cells import Layout, Row, Table, number, table
 from fedcsi.report.spreadsheet import inert
 from fedcsi.report.sweep.summary import MEASURES, Mean, SweepSummary
-
-LEGEND = "Gain is over the frozen model. ± is a 95 % t interval over seeds."
+from fedcsi.report.terminal import LEGEND, Screen, empty_grid
 
 #: The terminal lists at most this many verdicts, notes, failures and points.
 _LINES = 48
@@ -74,12 +71,8 @@ def _table(title: str, corner: str, rows: Sequence[tuple[str, Mean]]) -> Table:
 
 def show(summary: SweepSummary) -> None:
     """Print the verdicts, what is missing, and the tables."""
-    console = Console(highlight=False)
-
-    def plain(text: str, style: str = "") -> Text:
-        encoded = printable(text).encode(console.encoding, "replace")
-        return Text(encoded.decode(console.encoding), style)
-
+    console = Screen(highlight=False)
+    plain = console.plain
     console.print(plain(f"{summary.name}: {heading(summary)}", "bold"))
     for verdict in summary.verdicts if len(summary.points) <= _LINES else []:
         console.print(plain(f"{describe(verdict.point)}: {verdict.text}".removeprefix(": ")))
@@ -93,7 +86,7 @@ def show(summary: SweepSummary) -> None:
     for one in tables:
         if one.rows:
             console.print(Text("\n") + plain(one.title, "bold"))
-            grid = Grid(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
+            grid = empty_grid()
             grid.add_column(plain(one.corner), overflow="fold")
             for column in one.columns:
                 side: JustifyMethod = "left" if column is one.columns[0] else "right"
