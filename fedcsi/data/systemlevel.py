@@ -1,8 +1,8 @@
 """The system-level channels of TR 38.901, clause 7.5, drawn by Sionna.
 
-Each sample is an independent drop of one UE with one vertical, isotropic antenna. The base station
-has a horizontal, vertically polarised linear array. Path loss and shadowing are left out, since a
-report carries no gain.
+Each sample is an independent drop of one UE with one isotropic antenna. The base station has a
+horizontal, vertically polarised linear array. Path loss and shadowing are left out, since a report
+carries no gain.
 """
 
 import threading
@@ -126,7 +126,11 @@ class SystemLevel(Scenario):
 
 
 class _Sector(SystemLevel):
-    """UEs in one 120° sector of a cell, with the distances and heights of clause 7.2."""
+    """UEs in one 120° sector of a cell, with the distances and the site's height of clause 7.2.
+
+    Sionna tilts the array down to the sector's middle, turns each UE at random, and puts it 1.5 m
+    high even in a building.
+    """
 
     indoor_share: float = Field(0.8, ge=0, le=1)
 
