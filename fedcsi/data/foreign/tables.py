@@ -15,6 +15,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 
 _MAX_LINE = 2**26  # characters
 _MAX_TITLE_LINES = 100
+# A spreadsheet's errors, such as #DIV/0! and #N/A, are cells.
+_COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")
 _UNIT = re.compile(r"[ijIJ](?=\)?$)")
 _SPACED_SIGN = re.compile(r" *([-+]) *")
 
@@ -70,7 +72,7 @@ def _rows(lines: Iterator[str]) -> Iterator[tuple[int, list[str], bool]]:
             cells = line.split(delimiter)
         while cells and not cells[-1].strip():
             cells.pop()
-        if cells and not line.lstrip().startswith(("#", "%")):
+        if cells and not _COMMENT.match(line):
             yield number, cells, delimiter != ","
 
 
