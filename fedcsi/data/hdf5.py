@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from fedcsi.files import StrPath
 AXES = {"h": "sample,delay,angle", "w": "sample,subband,port"}
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_TRUNCATED = re.compile("truncated file|^EOF|^Not enough bytes")  # HDF5's, NumPy's and SciPy's
 _BUILT_IN = (OSError, LookupError, RuntimeError, TypeError, ValueError, EOFError, OverflowError)
 _PARSERS = (struct.error, zlib.error, csv.Error, BadZipFile, SyntaxError, TokenError)
 
@@ -33,7 +35,7 @@ def reading(path: StrPath) -> Iterator[None]:
     except (*_BUILT_IN, *_PARSERS) as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"cannot read {path}: {os.strerror(error.errno)}") from error
-        if "truncated file" in str(error) or str(error).startswith("EOF"):  # HDF5's, and NumPy's
+        if _TRUNCATED.search(str(error)):
             raise truncated(path) from error
         raise InputError(f"{path} is corrupt: {' '.join(str(error).split()):.160}") from error
 
@@ -74,7 +76,19 @@ def own_array(file: h5py.File, key: str) -> h5py.Dataset | None:
         raise InputError(
             f"{file.filename}: {key!r} keeps its values in other files; store them in this one"
         )
+    check_filters(array)
     return array
+
+
+def check_filters(array: h5py.Dataset) -> None:
+    """Raise `InputError` if the values need a plug-in that h5py lacks, such as Blosc or Zstd."""
+    plan = array.id.get_create_plist()
+    for code, _, _, name in map(plan.get_filter, range(plan.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{array.file.filename} needs the HDF5 filter {text(name) or code!r:.40}, "
+                "which h5py lacks; save it with gzip, or set HDF5_PLUGIN_PATH"
+            )
 
 
 def text(attribute: object) -> str | None:

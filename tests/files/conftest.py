@@ -1,7 +1,10 @@
+import uuid
+
 import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
+from scipy.sparse import issparse
 
 
 def _compound(values, names=("real", "imag")):
@@ -12,12 +15,35 @@ def _compound(values, names=("real", "imag")):
     return fields
 
 
+def _put(file, key, values):
+    """A cell refers to its entries, and an empty array holds its shape in place of values."""
+    if issparse(values):
+        file[f"{key}/data"], file[f"{key}/ir"] = _compound(values.data), values.indices
+        file[key].attrs["MATLAB_sparse"] = values.shape[0]
+        return file[key]
+    if values.dtype.names:
+        for name in values.dtype.names:
+            del _put(file, f"{key}/{name}", values[name]).attrs["MATLAB_class"]
+        return file[key]
+    if values.dtype == object:
+        refs = [_put(file, f"#refs#/{uuid.uuid4()}", entry).ref for entry in values.flat]
+        stored = file.create_dataset(
+            key, data=np.array(refs, h5py.ref_dtype).reshape(values.shape).T
+        )
+    elif values.size:
+        stored = file.create_dataset(key, data=_compound(values).T, compression="gzip")
+    else:
+        stored = file.create_dataset(key, data=np.array(values.shape, np.uint64))
+        stored.attrs["MATLAB_empty"] = np.uint8(1)
+    stored.attrs["MATLAB_class"] = np.bytes_("cell" if values.dtype == object else "double")
+    return stored
+
+
 def _mat73(path, arrays):
     """As MATLAB does: a header before the HDF5, axes reversed, a compound for complex values."""
     with h5py.File(path, "w", userblock_size=512) as file:
         for key, values in arrays.items():
-            stored = file.create_dataset(key, data=_compound(values).T, compression="gzip")
-            stored.attrs["MATLAB_class"] = np.bytes_("double")
+            _put(file, key, values)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
 

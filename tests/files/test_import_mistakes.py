@@ -49,6 +49,8 @@ def test_damage_inside_compressed_values(save, refused, form):
         ("a.csv", b"1,5,3\n4,5,6\n7,8", "line 3 has 2 values.*truncated"),
         ("a.csv", b"1,5,3\n4,x,6\n", "line 2, column 2: 'x' is not a number"),
         ("a.csv", b"n/a,5,3\n4,5,6\n", "line 1, column 1: 'n/a' is not a number"),
+        ("a.csv", b"#DIV/0!,5,3\n4,5,6\n", "line 1, column 1: '#DIV/0!' is not a number"),
+        ("a.csv", b"1;5;3\n#N/A;5;6\n", "line 2, column 1: '#N/A' is not a number"),
         ("a.csv", b",5,3\n4,5,6\n", "line 1, column 1: '' is not a number"),
         ("a.csv", b"1,(5),3\n4,5,6\n", r"'\(5\)' is not a number"),
         ("a.csv", b"1,5,3\n4,,6\n", "line 2, column 2: '' is not a number"),
@@ -57,6 +59,14 @@ def test_damage_inside_compressed_values(save, refused, form):
 def test_files_without_data(tmp_path, refused, name, content, message):
     (tmp_path / name).write_bytes(content)
     refused(tmp_path / name, message)
+
+
+@pytest.mark.parametrize("key", ["h", "G"])
+def test_a_filter_that_h5py_lacks(tmp_path, refused, key):
+    with h5py.File(tmp_path / "blosc.h5", "w") as file:
+        options = {"chunks": H.shape, "compression": 32001, "allow_unknown_filter": True}
+        file.create_dataset(key, H.shape, H.dtype, **options).id.write_direct_chunk((0, 0, 0), b"x")
+    refused(tmp_path / "blosc.h5", "needs the HDF5 filter 32001", None if key == "h" else AXES)
 
 
 def test_no_pickle_is_loaded(save, refused):

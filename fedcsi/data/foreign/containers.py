@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 
 from fedcsi.data import hdf5
 from fedcsi.data.foreign import matlab, tables
-from fedcsi.data.foreign.stored import Index, Stored, kind_of, loaded, numbers, other
+from fedcsi.data.foreign.stored import Index, Place, Stored, cell, kind_of, loaded, numbers, other
 from fedcsi.errors import InputError
 
 SUFFIXES = (".mat", ".h5", ".hdf5", ".hdf", ".npy", ".npz", *tables.SUFFIXES)
@@ -42,6 +42,8 @@ def _open(path: Path, stack: ExitStack) -> tuple[str, Iterator[Stored]]:
         raise hdf5.truncated(path)
     if start.startswith(b"MATLAB") or start[124:128] in (b"\0\1IM", b"\1\0MI"):
         return "MAT v5", matlab.variables(path)
+    if matlab.is_version_4(start):
+        return "MAT v4", matlab.old_variables(path)
     if start.startswith(npy.MAGIC_PREFIX):
         return "npy", _npy(path)
     if start.startswith(_ZIP):
@@ -57,7 +59,7 @@ def _open(path: Path, stack: ExitStack) -> tuple[str, Iterator[Stored]]:
         return "CSV", iter([Stored("", table.shape, kind_of(table.dtype), table.__getitem__)])
     if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise InputError(f"{path} is a web page, not the data; download the file itself")
-    raise InputError(f"{path} is not an HDF5 file, nor MAT (v5 to v7.3), npy, npz or a .csv")
+    raise InputError(f"{path} is not an HDF5 file, nor MAT (v4 to v7.3), npy, npz or a .csv")
 
 
 def _datasets(path: Path, file: h5py.File, mat: bool) -> Iterator[Stored]:
@@ -72,10 +74,28 @@ def _datasets(path: Path, file: h5py.File, mat: bool) -> Iterator[Stored]:
             elif isinstance(item := group[name], h5py.Dataset):
                 # MATLAB and Octave show the axes in the reverse of HDF5's order.
                 flipped = mat or "MATLAB_class" in item.attrs or "OCTAVE_NEW_FORMAT" in group.attrs
-                yield _dataset(path, key, item, flipped)
+                refers = flipped and h5py.check_ref_dtype(item.dtype) is h5py.Reference
+                yield _cell(path, key, item) if refers else _dataset(path, key, item, flipped)
+            elif "MATLAB_sparse" in item.attrs:
+                yield other(key, "sparse")
             elif isinstance(item, h5py.Group) and item.id not in seen and key[0] != "#":
                 seen.add(item.id)
                 groups.append((f"{key}/", item))
+
+
+def _cell(path: Path, key: str, references: h5py.Dataset) -> Stored:
+    """A cell, or a field of a struct array, refers to its entries in the group `#refs#`."""
+    file = references.file
+
+    def entry(place: Place) -> Stored:
+        with hdf5.reading(path):
+            item = file[reference] if (reference := references[place[::-1]]) else None
+            plain = isinstance(item, h5py.Dataset)
+            return _dataset(path, "", item, flipped=True) if plain else other("", "no array")
+
+    if references.is_virtual or references.external or not references.shape:
+        return other(key, "cell")
+    return cell(str(path), key, references.shape[::-1], entry)
 
 
 def _dataset(path: Path, key: str, array: h5py.Dataset, flipped: bool) -> Stored:
@@ -92,6 +112,7 @@ def _dataset(path: Path, key: str, array: h5py.Dataset, flipped: bool) -> Stored
 
     def read(index: Index) -> np.ndarray:
         with hdf5.reading(path):
+            hdf5.check_filters(array)
             return numbers(array[index[::step]].T if flipped else array[index])
 
     own = array.dtype.kind == "c" and array.ndim == 3 and not flipped

@@ -73,6 +73,7 @@ def _choose(
     fits = layouts.fitting(found, terms)
     if path.is_dir() and not fits and terms[0][0] == "sample":
         fits = layouts.fitting(found, terms[1:])
+    fits = [array for array in fits if not array.cell] or fits  # as after H = cat(3, cell{:})
     if len(fits) > 1:
         names = ",".join(f"{name}={size}" if size else name for name, size in terms)
         raise layouts.ambiguous(path, arrays, fits[0], names)
@@ -83,7 +84,7 @@ def _bind_folder(paths: list[Path], first: Stored, terms: tuple[axes.Term, ...])
     """The axes are those of one file, with or without a `sample` in front for the files."""
     spare = terms[0][0] == "sample" and not layouts.fitting([first], terms)
     inner = axes.bind(first, terms[spare:])
-    return axes.Layout(folders.stacked(paths, first), ((("sample", len(paths)),), *inner.sizes))
+    return axes.Layout(folders.as_array(paths, first), ((("sample", len(paths)),), *inner.sizes))
 
 
 def _with_response(found: Found, path: Path | None, stack: ExitStack) -> Found:

@@ -1,14 +1,13 @@
 """A folder with one file for each sample, as one array whose first axis counts the files."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fedcsi.data.foreign.containers import SUFFIXES, open_arrays
 from fedcsi.data.foreign.layouts import named
-from fedcsi.data.foreign.stored import Index, Stored, listing
+from fedcsi.data.foreign.stored import Index, Place, Stored, listing, stacked
 from fedcsi.errors import InputError
 
 _DIGITS = re.compile(r"(\d+)")
@@ -33,11 +32,11 @@ def members(folder: Path) -> tuple[list[Path], list[Path]]:
     return numbered, [path for path in found if not _DIGITS.search(path.stem)]
 
 
-def stacked(paths: list[Path], first: Stored) -> Stored:
+def as_array(paths: list[Path], first: Stored) -> Stored:
     """Return the array that stacks what each file holds under the key of `first`."""
 
-    def one(path: Path, index: Index) -> np.ndarray:
-        with open_arrays(path) as (_, arrays):
+    def read_one(place: Place, index: Index) -> np.ndarray:
+        with open_arrays(path := paths[place[0]]) as (_, arrays):
             array = named(arrays, first.key)
             if array is None or (array.shape, array.kind) != (first.shape, first.kind):
                 raise InputError(
@@ -45,10 +44,7 @@ def stacked(paths: list[Path], first: Stored) -> Stored:
                 )
             return array.read(index)
 
-    def read(index: Index) -> np.ndarray:
-        return np.stack([one(path, index[1:]) for path in paths[index[0]]])
-
-    return replace(first, shape=(len(paths), *first.shape), read=read, chunks=None)
+    return stacked((len(paths),), first, read_one)
 
 
 def _natural(path: Path) -> tuple[list[int | str], str]:

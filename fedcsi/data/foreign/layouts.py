@@ -13,6 +13,11 @@ from fedcsi.data.foreign.stored import Stored, joined, listing, pairs
 from fedcsi.errors import InputError
 
 _SIONNA = ("sample", "sample", "rx", "sample", "antenna", "sample", "subcarrier")
+_HINTS = {
+    "cell": "a cell must hold arrays of one shape, and no cells",
+    "sparse": "save a sparse matrix as `full(H)`",
+    "objects": "fedcsi loads no pickle",
+}
 
 
 def named(arrays: dict[str, Stored], key: str) -> Stored | None:
@@ -43,8 +48,7 @@ def candidates(path: Path, arrays: dict[str, Stored], key: str | None) -> list[S
         found = split + [array for array in arrays.values() if array.key not in parts]
     if usable := [array for array in found if array.numeric]:
         return sorted(usable, key=lambda a: (a.kind != "complex", -math.prod(a.shape)))
-    hints = {"cell": "; join a cell's arrays with `cat`", "objects": "; fedcsi loads no pickle"}
-    hint = next((hints[array.kind] for array in found if array.kind in hints), "")
+    hint = next((f"; {_HINTS[array.kind]}" for array in found if array.kind in _HINTS), "")
     what = "samples" if key is None else f"samples under {key!r}"
     raise InputError(f"{path} has no {what}; it holds {held}{hint}")
 

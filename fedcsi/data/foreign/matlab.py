@@ -1,9 +1,10 @@
-"""MAT files of versions 5 to 7. Those of version 7.3 are HDF5.
+"""MAT files of versions 4 to 7. Those of version 7.3 are HDF5.
 
-SciPy reads the structs. Plain arrays are read here, since SciPy holds a complex one twice, and its
-list of variables tells neither which are complex nor whether the file is whole.
+SciPy reads version 4, structs and cells. Other arrays are read here, since SciPy holds a complex
+one twice, and its list of variables tells neither which are complex nor whether the file is whole.
 """
 
+import io
 import math
 import os
 import struct
@@ -11,12 +12,12 @@ import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from fedcsi.data.dataset import check_memory
-from fedcsi.data.foreign.stored import Stored, kind_of, loaded, other
+from fedcsi.data.foreign.stored import Stored, cell, kind_of, loaded, other
 from fedcsi.data.hdf5 import reading, truncated
 
 _HEADER_BYTES = 128
@@ -26,10 +27,31 @@ _BLOCK = 2**18  # bytes or values at a time
 _MATRIX, _COMPRESSED = 14, 15
 _NUMBERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8"}
 _NUMBERS |= {12: "i8", 13: "u8"}
-_STRUCT, _OPAQUE = 2, 17
+_CELL, _STRUCT, _OPAQUE = 1, 2, 17
 _CLASSES = dict(enumerate(["f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=6))
-_OTHERS = {1: "cell", 4: "text", 5: "sparse"}
+_OTHERS = {4: "text", 5: "sparse"}
 _COMPLEX, _LOGICAL = 0x800, 0x200
+
+
+def is_version_4(start: bytes) -> bool:
+    """Tell whether a file starts as one of version 4, which has no signature.
+
+    A variable opens with its type, its rows and columns, a flag for complex and its name's length.
+    The type's thousands give the byte order.
+    """
+    for order, base in (("<", 0), (">", 1000)):
+        kind, _, _, flag, name = struct.unpack_from(f"{order}5I", start.ljust(20, b"\0"))
+        if 0 <= kind - base <= 52 and flag <= 1 and 0 < name <= 256:
+            return True
+    return False
+
+
+def old_variables(path: Path) -> Iterator[Stored]:
+    """Yield the variables of a file of version 4."""
+    check_memory(str(path), path.stat().st_size)
+    # From a file, SciPy would first allocate as much as a damaged header says.
+    for name, value in _loadmat(io.BytesIO(path.read_bytes())).items():
+        yield from _fields(path, name, value)
 
 
 def variables(path: Path) -> Iterator[Stored]:
@@ -39,17 +61,14 @@ def variables(path: Path) -> Iterator[Stored]:
         while place != end:
             variable = _Variable(file, place)
             name, flags, shape = variable.name, variable.flags, variable.shape
-            if (category := flags & 0xFF) == _STRUCT and shape == (1, 1):
-                from scipy.io import loadmat  # slow to import
-
-                check_memory(f"{path}: {name!r}", variable.size)
-                yield from _fields(path, name, loadmat(file, variable_names=[name])[name])
+            if (category := flags & 0xFF) in (_CELL, _STRUCT) and name:
+                yield from _fields(path, name, _loadmat(file, [name])[name])
             elif name and category in _CLASSES and not flags & _LOGICAL:
                 dtype = np.dtype(_CLASSES[category])
                 dtype = np.result_type(dtype, np.complex64) if flags & _COMPLEX else dtype
                 yield loaded(str(path), name, shape, dtype, partial(_load, path, place, dtype))
             elif name:  # the nameless one holds the insides of MATLAB's objects
-                kind = "logical" if flags & _LOGICAL else _OTHERS.get(category, "objects")
+                kind = "logical" if flags & _LOGICAL else _OTHERS.get(category, "object")
                 yield other(name, kind, shape)
             place = variable.end
 
@@ -64,16 +83,30 @@ def _load(path: Path, place: int, dtype: np.dtype) -> np.ndarray:
         return values.reshape(variable.shape, order="F")
 
 
-def _fields(path: Path, name: str, value: object) -> Iterator[Stored]:
-    if not isinstance(value, np.ndarray):
-        yield other(name, "objects")
-    elif value.dtype.names and value.size == 1:
+def _loadmat(file: BinaryIO, names: list[str] | None = None) -> dict[str, Any]:
+    from scipy.io import loadmat  # slow to import
+
+    return loadmat(file, variable_names=names)
+
+
+def _fields(path: Path, name: str, value: Any) -> Iterator[Stored]:
+    """Yield what SciPy made of a variable. Each field of a struct array is as a cell."""
+    if type(value) is np.ndarray and value.dtype.names:
         for field in value.dtype.names:
-            yield from _fields(path, f"{name}/{field}", value[field].item())
-    elif kind_of(value.dtype) in ("real", "complex"):
-        yield loaded(str(path), name, value.shape, value.dtype, lambda: value)
+            inner = value[field]
+            yield from _fields(path, f"{name}/{field}", inner.item() if inner.size == 1 else inner)
+    elif type(value) is np.ndarray and value.dtype == object:
+        yield cell(str(path), name, value.shape, lambda place: _array("", value[place]))
     else:
-        yield other(name, kind_of(value.dtype), value.shape)
+        yield _array(name, value)
+
+
+def _array(name: str, value: Any) -> Stored:
+    if type(value) is not np.ndarray:  # SciPy has subclasses for MATLAB's objects
+        return other(name, "sparse" if hasattr(value, "nnz") else "object")
+    if value.dtype.hasobject:
+        return other(name, "struct" if value.dtype.names else "cell", value.shape)
+    return Stored(name, value.shape, kind_of(value.dtype), value.__getitem__)
 
 
 class _Variable:
@@ -85,15 +118,15 @@ class _Variable:
         file.seek(place)
         if len(tag := file.read(8)) < 8:
             raise truncated(file.name)
-        kind, self.size = struct.unpack(f"{self._order}II", tag)
+        kind, size = struct.unpack(f"{self._order}II", tag)
         if kind not in (_MATRIX, _COMPRESSED):
             raise ValueError(f"there is no variable at byte {place}")
-        self.end = place + 8 + self.size
+        self.end = place + 8 + size
         if self.end > os.fstat(file.fileno()).st_size:
             raise truncated(file.name)
         self._inflater = zlib.decompressobj() if kind == _COMPRESSED else None
         if self._inflater:
-            self.size = self._tag()[1]
+            self._tag()
         (self.flags,) = struct.unpack_from(f"{self._order}I", self._element())
         sizes = b"" if self.flags & 0xFF == _OPAQUE else self._element()
         self.shape = tuple(np.frombuffer(sizes, f"{self._order}u4").tolist())

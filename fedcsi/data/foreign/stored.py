@@ -1,5 +1,6 @@
 """A numeric array in a file of any format, and the ways in which files spell complex numbers."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -9,11 +10,16 @@ from functools import cache
 import numpy as np
 
 from fedcsi.data.dataset import check_memory
+from fedcsi.errors import InputError
 
 Index = tuple[slice, ...]
+Place = tuple[int, ...]
+
+NUMBERS = ("complex", "real")
 
 _PARTS = {"real": "imag", "re": "im", "r": "i", "i": "q"}
 _LISTED = 8
+_PROBED = 100  # of a cell's entries, to tell what it holds
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,13 @@ class Stored:
     #: The axes' names and the antenna array's layout, where the file states them.
     axes: str | None = None
     ports: object = None
+    #: Whether it stacks the entries of a MATLAB cell or struct array.
+    cell: bool = False
 
     @property
     def numeric(self) -> bool:
         """Whether the entry is an array of several numbers."""
-        return self.kind in ("complex", "real") and math.prod(self.shape) > 1
+        return self.kind in NUMBERS and math.prod(self.shape) > 1
 
     def __str__(self) -> str:
         name = f"{self.key!r:.60}" if self.key else "an array"
@@ -67,6 +75,39 @@ def loaded(
         return load()
 
     return Stored(key, shape, kind_of(dtype), lambda index: numbers(whole()[index]))
+
+
+def stacked(shape: Place, first: Stored, read_one: Callable[[Place, Index], np.ndarray]) -> Stored:
+    """Return the array that has the axes `shape` in front, and one like `first` at each place."""
+
+    def read(index: Index) -> np.ndarray:
+        ranges = [range(size)[part] for size, part in zip(shape, index, strict=False)]
+        parts = [read_one(place, index[len(shape) :]) for place in itertools.product(*ranges)]
+        return np.stack(parts).reshape(*map(len, ranges), *parts[0].shape)
+
+    return replace(first, shape=(*shape, *first.shape), read=read, chunks=None)
+
+
+def cell(where: str, key: str, shape: Place, entry: Callable[[Place], Stored]) -> Stored:
+    """Return a MATLAB cell as one array, if its first entries are arrays of one shape.
+
+    MATLAB stores an entry without an imaginary part, such as a blocked user's zeros, as real.
+    """
+    places = (np.unravel_index(k, shape) for k in range(min(math.prod(shape), _PROBED)))
+    start = [entry(tuple(map(int, place))) for place in places]
+    if len({own.shape for own in start}) != 1 or any(own.kind not in NUMBERS for own in start):
+        return other(key, "cell", shape)
+    first = next((own for own in start if own.kind == "complex"), start[0])
+
+    def read_one(place: Place, index: Index) -> np.ndarray:
+        own = entry(place)
+        if own.shape != first.shape or own.kind not in (first.kind, "real"):
+            numbers = ",".join(str(number + 1) for number in place)
+            raise InputError(f"{where}: {key}{{{numbers}}} is {own}, unlike {first} before it")
+        values = own.read(index)
+        return values if own.kind == first.kind else combine(values, np.zeros_like(values))
+
+    return replace(stacked(shape, first, read_one), key=key, cell=True)
 
 
 def kind_of(dtype: np.dtype) -> str:
