@@ -1,6 +1,6 @@
 """Time and peak memory of `fedcsi data import`, beside plain loading with SciPy, h5py or NumPy.
 
-    python benchmarks/files.py [--samples 1000 100000] [--forms v5 v7.3 ...] [--scratch DIR]
+    python benchmarks/files.py [--samples 10000 100000] [--forms v5 v7.3 ...] [--scratch DIR]
 
 Each file is made here, with the shape of CsiNet's `HT`, and removed again: 100,000 samples take up
 to 2.5 GB of disk at a time. Each figure is that of a process of its own, start-up included. Plain
@@ -64,7 +64,7 @@ def measure(*arguments: object) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--samples", type=int, nargs="+", default=[1000, 100_000])
+    parser.add_argument("--samples", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=["v5", "v7.3", "hdf5", "npy"])
     parser.add_argument("--scratch", type=Path, help="where to make the files")
     options = parser.parse_args()

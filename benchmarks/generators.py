@@ -33,7 +33,7 @@ CALLS = {
     "inh": (100, 1_000),
 }
 PEER_BATCHES = (10, 50, 200)
-PEER_SAMPLES = 200  # of each profile
+PEER_SAMPLES = 1000
 
 
 def rate(job: Callable[[], object], samples: int, repeats: int) -> float:
@@ -41,8 +41,8 @@ def rate(job: Callable[[], object], samples: int, repeats: int) -> float:
     return samples / min(timeit.repeat(job, number=1, repeat=repeats))
 
 
-def sionna_cdl_rate(antennas: int, repeats: int) -> float:
-    """Return the rate of Sionna's CDL class at the batch size that suits it best."""
+def sionna_cdl(antennas: int) -> Callable[..., None]:
+    """Return what draws so many `samples` with Sionna's CDL class, a `batch` at a time."""
     ue, bs = (
         tr38901.PanelArray(1, columns, "single", "V", "omni", 3.5e9, device="cpu")
         for columns in (1, antennas)
@@ -50,14 +50,19 @@ def sionna_cdl_rate(antennas: int, repeats: int) -> float:
     models = [tr38901.CDL(name, 129e-9, 3.5e9, ue, bs, device="cpu") for name in "ABCDE"]
 
     @torch.inference_mode()
-    def draw(batch: int) -> None:
+    def draw(samples: int, batch: int) -> None:
         for model in models:
-            for _ in range(PEER_SAMPLES // batch):
+            for _ in range(samples // len(models) // batch):
                 model(batch, 1, 1.0)
 
+    return draw
+
+
+def sionna_cdl_rate(antennas: int, repeats: int) -> float:
+    """Return the rate of Sionna's CDL class at the batch size that suits it best."""
+    draw = partial(sionna_cdl(antennas), PEER_SAMPLES)
     draw(PEER_BATCHES[0])
-    samples = PEER_SAMPLES * len(models)
-    return max(rate(partial(draw, batch), samples, repeats) for batch in PEER_BATCHES)
+    return max(rate(partial(draw, batch), PEER_SAMPLES, repeats) for batch in PEER_BATCHES)
 
 
 def main() -> None:

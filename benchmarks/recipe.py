@@ -1,11 +1,11 @@
 """CRNet at 1/16 on CDL, on one core: fedcsi's training beside the published recipe.
 
-    python benchmarks/recipe.py [--seconds 600]
+    python benchmarks/recipe.py [--factor 10]
 
 The published side has no added shortcuts, a sigmoid on data with a 0.5 offset, Xavier weights, MSE,
 batches of 200, and a rate that rises to 0.002 over 30 epochs of 100,000 samples. It is also run
 with the whole rate from the start, which suits so short a training better. Making the samples is
-counted for fedcsi alone.
+counted for fedcsi alone. Each published run gets `--factor` times fedcsi's time.
 """
 
 import argparse
@@ -60,8 +60,8 @@ def published_db(train: torch.Tensor, test: torch.Tensor, seconds: float, warm_u
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=600, help="for each published run")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--factor", type=float, default=10)
+    factor = parser.parse_args().factor
     print("| Recipe | Core-seconds | NMSE, dB |")
     with tempfile.TemporaryDirectory() as name, cores.single_threaded():
         unseen = Path(name, "unseen.h5")
@@ -75,8 +75,8 @@ def main() -> None:
             for data in (api.generate("cdl", 50_000, seed=2), api.read_csi(unseen))
         )
         for label, warm_up in (("Published", WARM_UP_STEPS), ("Published, no warm-up", 1)):
-            level = published_db(train, test, seconds, warm_up)
-            print(f"| {label} | {seconds:.0f} | {level:.2f} |", flush=True)
+            level = published_db(train, test, factor * spent, warm_up)
+            print(f"| {label} | {factor * spent:.0f} | {level:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time and memory against the UEs, the share of them that is sampled, and the rounds.
 
-    python benchmarks/scale.py [networks sampled atc rounds] [--engine local]
+    python benchmarks/scale.py [networks sampled atc rounds long] [--engine local]
 
 Each UE has a few CDL samples, so that the figures show the federation's own cost.
 """
@@ -22,6 +22,7 @@ CASES = {
     "sampled": [("klt methods=klt", 1000, 5, share, 1) for share in (0.1, 1)],
     "atc": [("atc methods=atc-federated", ues, 2, 1, 1) for ues in (1000, 10_000)],
     "rounds": [("hybridcvlnet-16 methods=dt", 4, 10, 1, rounds) for rounds in (10, 100)],
+    "long": [("klt methods=klt", 2, 5, 1, rounds) for rounds in (100, 1000)],
 }
 
 

@@ -1,6 +1,6 @@
 """A training step of HybridCVLNet on one core, beside the machine's matrix-product rate.
 
-    python benchmarks/steps.py [--batches 25 250]
+    python benchmarks/steps.py [--batches 25 50 250]
 
 Operations are those of the matrix products in the forward and backward passes. DT and `da-h` are
 timed as a UE runs them, in the half of the schedule that has feature augmentation.
@@ -45,7 +45,7 @@ def train(method: str, data: CsiSet, batch: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--batches", type=int, nargs="+", default=[25, 250])
+    parser.add_argument("--batches", type=int, nargs="+", default=[25, 50, 250])
     batches, square = parser.parse_args().batches, torch.randn(1024, 1024)
     size = api.load_model("hybridcvlnet-16").codec().complexity()
     with cores.single_threaded():

@@ -1,6 +1,6 @@
 """How a sweep's wall time depends on its cores and on its number of cells.
 
-    python benchmarks/sweep.py [--cells 8] [--samples 240] [--rounds 12] [--few 10]
+    python benchmarks/sweep.py [--cells 8] [--samples 240] [--rounds 12] [--few 5]
 
 Each time is that of the whole command, with its checks, Ray's start and the report. The first table
 has equal cells of DT on one core and on two, the second tiny cells of `topk`, in which the sweep's
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--cells", type=int, default=8, help="equal cells of DT")
     parser.add_argument("--samples", type=int, default=240, help="in each of those cells")
     parser.add_argument("--rounds", type=int, default=12, help="in each of those cells")
-    parser.add_argument("--few", type=int, default=10, help="tiny cells, then ten times as many")
+    parser.add_argument("--few", type=int, default=5, help="tiny cells, then ten times as many")
     options = parser.parse_args()
     if cores.available() < 2:
         sys.exit("this benchmark needs two cores")
