@@ -15,6 +15,7 @@ from fedcsi.data.foreign import layouts
 from fedcsi.data.foreign.conversion import Conversion, Options
 from fedcsi.data.foreign.finding import Found, find
 from fedcsi.data.native import NativeReader
+from fedcsi.data.outputs import check_output
 from fedcsi.data.scaling import shifted
 from fedcsi.errors import InputError
 from fedcsi.files import StrPath
@@ -79,8 +80,7 @@ def import_data(
     given = {name: value for name, value in locals().items() if name in Options.model_fields}
     options, path = validate(Options, given), Path(file)
     with find(path, key, axes, None if hf_all is None else Path(hf_all)) as found:
-        if Path(out).exists() and any(Path(out).samefile(source) for source in found.inputs):
-            raise InputError(f"{out} is the input file; name another file to write")
+        check_output(out, found.inputs)
         conversion = Conversion(found, options)
         positions = None if pos is None else _positions(found, pos)
         record: dict[str, Any] = {}

@@ -10,6 +10,7 @@ import numpy as np
 
 from fedcsi.csi.eigen import Ports
 from fedcsi.csi.transforms import Csi, to_angle_delay, unit_energy
+from fedcsi.data import window
 from fedcsi.data.dataset import EXTRAS, LABELS, MAX_ROWS, CsiSet, check_memory, check_size
 from fedcsi.data.hdf5 import AXES, own_array, text
 from fedcsi.data.scaling import NOT_FINITE, ZERO, ZERO_SUBBAND, peaks, rescaled
@@ -18,6 +19,7 @@ from fedcsi.errors import InputError
 FORMAT_VERSION = 1
 
 _READ_BYTES = 2**23
+_WHOLE = 1 - 1e-6
 
 
 def native_key(file: h5py.File) -> str | None:
@@ -69,7 +71,10 @@ class NativeReader:
             yield CsiSet(h, **extras, settings=self.settings, ports=self.ports), shift
 
     def notes(self) -> tuple[str, ...]:
-        """Nothing is converted, so there is nothing to say of the reading."""
+        """Recall what an import cut off, since every figure on the file leaves that out."""
+        match self.settings:
+            case {"imported": {"energy_kept": float(kept)}} if kept < _WHOLE:
+                return (f"its import kept {window.described(kept)}",)
         return ()
 
     def read_extras(

@@ -13,6 +13,7 @@ from fedcsi.data.csifile import write_csi
 from fedcsi.data.dataset import MAX_SAMPLES, CsiSet, check_memory, collect
 from fedcsi.data.eigenvectors import EigenScenario
 from fedcsi.data.multipath import Scenario
+from fedcsi.data.outputs import check_output
 from fedcsi.errors import InputError
 from fedcsi.files import StrPath
 from fedcsi.validation import Settings, validate
@@ -57,6 +58,7 @@ def generate_file(
 ) -> None:
     """Stream the samples of `generate` into the CSI file `out`, which records the settings."""
     job = _job(scenario, samples, seed, settings)
+    check_output(out)
     folder = next(parent for parent in (Path(out).absolute() / "_").parents if parent.exists())
     free_bytes = shutil.disk_usage(folder).free
     if job.size_bytes > free_bytes:

@@ -16,6 +16,7 @@ from fedcsi.csi.eigen import Ports
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.data.csifile import peek, peek_ports, read_batches, read_csi, write_csi
 from fedcsi.data.dataset import CsiSet
+from fedcsi.data.outputs import check_output
 from fedcsi.errors import InputError, unknown
 from fedcsi.files import StrPath
 from fedcsi.records import Scores
@@ -60,7 +61,7 @@ def encode(
     opened = load_model(model)
     count, shape, ports = _layout(data)
     opened = opened.for_data(ports)
-    _refuse_overwrite(out, data)
+    check_output(out, [data], csi=False)
     codec = opened.codec(ue)
     payload, level = _checked(codec, bits, shape, effort)
 
@@ -84,7 +85,7 @@ def decode(model: StrPath | Model, reports: StrPath, *, out: StrPath) -> int:
     """Write each report's estimate of h/‖h‖, or its eigenvectors; return how many there are."""
     opened = load_model(model)
     header = reportfile.read_header(Path(reports))
-    _refuse_overwrite(out, reports)
+    check_output(out, [reports])
     ports = header.ports and Ports.of(header.shape[1], header.ports)
     with suppress(InputError):  # the fingerprints then differ, which says more
         opened = opened.for_data(ports)
@@ -168,7 +169,7 @@ def pairs(model: StrPath | Model, data: StrPath, *, out: StrPath, ue: int = 0) -
     opened, samples = load_model(model), read_csi(data)
     if samples.ports:
         raise InputError(f"{data} holds eigenvectors, and separate training needs channels")
-    _refuse_overwrite(out, data)
+    check_output(out, [data], csi=False)
     write_pairs(Path(out), opened.for_data(None), ue, samples)
     return len(samples)
 
@@ -191,8 +192,3 @@ def _checked(codec: Codec, bits: int | None, shape: Shape, effort: str | None) -
         raise unknown("effort", effort, codec.efforts)
     codec.check(payload, shape)
     return payload, effort or codec.efforts[0]
-
-
-def _refuse_overwrite(out: StrPath, source: StrPath) -> None:
-    if Path(out).exists() and Path(out).samefile(source):
-        raise InputError(f"{out} is the input file; name another file to write")

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from fedcsi.csi.eigen import SUBBANDS, Ports, subband_eigenvectors
 from fedcsi.csi.transforms import to_angle, to_angle_delay, to_antenna, to_response
+from fedcsi.data import window
 from fedcsi.data.dataset import CsiSet, check_size
 from fedcsi.data.foreign import csinet
 from fedcsi.data.foreign.finding import Found
@@ -20,7 +21,6 @@ from fedcsi.validation import Settings
 DEFAULT_TAPS = 32
 MAX_VALUES = 2**34  # complex values in a file or a folder: 128 GiB in single precision
 
-_ENOUGH = 0.95  # below this share of the energy, other windows are suggested
 _OFFSET_RECORDS = 16
 
 
@@ -133,11 +133,10 @@ class Conversion:
         h, taps = self._angle_delay(values), self.shape[1]
         if self.options.first_tap:
             h = np.roll(h, -self.options.first_tap, axis=1)
-        if taps < self.rows:
-            power = np.vecdot(h, h).real.astype(float)
-            self._profile += (power / power.sum(axis=1, keepdims=True)).sum(axis=0)
-            empty = ~power[:, :taps].any(axis=1)
-            self._refuse(numbers, empty, f"has no energy in the {taps} rows kept; raise --taps")
+        power = np.vecdot(h, h).real.astype(float)
+        self._profile += (power / power.sum(axis=1, keepdims=True)).sum(axis=0)
+        empty = ~power[:, :taps].any(axis=1)
+        self._refuse(numbers, empty, f"has no energy in the {taps} rows kept; raise --taps")
         kept = np.ascontiguousarray(h[:, :taps])
         if self.found.response:
             fft_size = np.full(len(h), csinet.FFT_SIZE)
@@ -206,28 +205,10 @@ class Conversion:
             notes.append(f"rho is CsiNet's, over 125 of 257 subcarriers of {found.inputs[-1].name}")
         if self.rx > 1:
             notes.append(f"each of the {self.rx} receive antennas is a sample of its own")
-        share = f"kept {kept} of {self.rows} delay rows, with {_percent(self.energy_kept)}"
-        share += " of the energy"
-        if (lost := 1 - self.energy_kept) > 1e-10:
-            share += f"; the loss, {10 * math.log10(lost):.1f} dB, is not part of NMSE"
-        return (*notes, share, *self._advice())
-
-    def _advice(self) -> list[str]:
-        """Name a window that keeps enough: of this length, or of the least multiple of 8."""
-        if self.energy_kept >= _ENOUGH:
-            return []
+        share = f"kept {kept} of {self.rows} delay rows, with {window.described(self.energy_kept)}"
         profile = np.roll(self._profile, self.options.first_tap) / self.samples
-        running, taps = np.cumsum([0, *profile, *profile]), self.shape[1]
-        while (shares := running[taps : taps + self.rows] - running[: self.rows]).max() < _ENOUGH:
-            taps = min(taps // 8 * 8 + 8, self.rows)
-        first = 0 if shares[0] >= _ENOUGH else int(shares.argmax())
-        start = f" --first-tap {first - self.rows * (first > self.rows // 2)}" * bool(first)
-        return [f"`data import --taps {taps}{start}` would keep {_percent(shares[first])}"]
+        return (*notes, share, *window.advice(profile, kept, self.energy_kept))
 
 
 def _native(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.2f} %"

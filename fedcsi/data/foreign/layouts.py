@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedcsi.data.foreign import axes, csinet
+from fedcsi.data.foreign.guessing import SIONNA, guess
 from fedcsi.data.foreign.stored import Stored, joined, listing, pairs
 from fedcsi.errors import InputError
 
-_SIONNA = ("sample", "sample", "rx", "sample", "antenna", "sample", "subcarrier")
 _HINTS = {
     "cell": "a cell must hold arrays of one shape, and no cells",
     "sparse": "save a sparse matrix as `full(H)`",
@@ -76,11 +76,11 @@ def recognised(found: list[Stored], form: str) -> list[tuple[Stored, str]]:
         rows = array.read((slice(8), slice(None)))
         if form == "CSV" or csinet.offset_of(rows[:, :1024] + 1j * rows[:, 1024:], str(array)):
             return [(array, names)]
-    if [other.kind for other in found].count("complex") == 1 and len(array.shape) == len(_SIONNA):
+    if [other.kind for other in found].count("complex") == 1 and len(array.shape) == len(SIONNA):
         # Sionna's impulse responses have seven axes too, of which the last two are paths and time.
         _, _, rx, _, tx, times, subcarriers = array.shape
         if times == 1 < subcarriers and rx < tx:
-            return [(array, ",".join(_SIONNA))]
+            return [(array, ",".join(SIONNA))]
     return []
 
 
@@ -92,7 +92,7 @@ def ambiguous(path: Path, arrays: dict[str, Stored], array: Stored, names: str =
     key = ["--key", array.key] * bool(array.key)
     out = f"{path.resolve().stem}-csi.h5"
     place = f"./{path}" if str(path).startswith("-") else str(path)
-    words = [place, *key, "--axes", names or _guess(array, path.is_dir()), "--out", out]
+    words = [place, *key, "--axes", names or guess(array, path.is_dir()), "--out", out]
     subject = "is a folder of files that hold" if path.is_dir() else "holds"
     return InputError(
         f"{path} {subject} {listing(arrays.values())}, and {doubt}. Check this guess, with "
@@ -105,39 +105,3 @@ def _valid(names: str) -> bool:
         return bool(axes.parse(names))
     except InputError:
         return False
-
-
-def _guess(array: Stored, single: bool) -> str:
-    """Return likely axes, only ever as a suggestion. `single`: the array is one sample."""
-    if len(array.shape) == len(_SIONNA) and array.kind == "complex":
-        return ",".join(n for n, size in zip(_SIONNA, array.shape, strict=True) if size > 1)
-    if known := csinet.row_axes(array) or csinet.response_axes(array):
-        return known
-    left = {axis: size for axis, size in enumerate(array.shape) if size > 1}
-    names, key = {}, array.key.lower()
-
-    def give(name: str, axis: int) -> None:
-        names[axis] = name
-        del left[axis]
-
-    if array.kind == "real":
-        last = max(left)
-        if twos := [axis for axis, size in left.items() if size == 2]:
-            give("reim", twos[-1])
-        else:
-            return ",".join(["sample"] * (len(left) - 1) + [f"reim=2,antenna={left[last] // 2}"])
-    longest = max(left, key=left.__getitem__, default=0)
-    many = left.get(longest, 0) >= (500 if len(left) > 2 else 1000) and left[longest] % 2 == 0
-    if not single and (len(left) > 2 or (many and len(left) == 2)):
-        give("sample", longest if many else min(left))
-    while len(left) > 3:
-        give("sample", min(left))
-    if len(left) == 3:
-        give("rx", min(left, key=left.__getitem__))
-    row = "subband" if key[:1] == "w" else "delay" if "delay" in key else "subcarrier"
-    column = "port" if key[:1] == "w" else "angle" if "ang" in key else "antenna"
-    if left:  # arrays tend to have a power of two of elements, and bands to be longer
-        give(column, min(left, key=lambda axis: (left[axis].bit_count() > 1, left[axis])))
-    if left:
-        give(row, min(left))
-    return ",".join(names[axis] for axis in sorted(names))
