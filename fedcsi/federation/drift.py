@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr
-from scipy.stats import rankdata
 
 from fedcsi.csi.transforms import Csi
 
@@ -45,6 +44,8 @@ def features(h: Csi) -> np.ndarray:
 
 def change_point(history: np.ndarray) -> tuple[float, int]:
     """Return the largest Mann-Whitney |z| of any feature and split, and the samples after it."""
+    from scipy.stats import rankdata  # slow to import, and fixed shards do without
+
     count = len(history)
     after = np.arange(_AFTER, min(_LOOK_BACK, count - _BEFORE) + 1)
     if not len(after):

@@ -1,25 +1,32 @@
 """The parameters and operations of a network's two sides."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 from fedcsi.models.base import Network
 from fedcsi.records import Complexity
 
 
-def _product_flops(*arguments: Any, **_: Any) -> int:
-    """torch counts a complex multiply-add as a real one, and it is four."""
-    left, right = arguments[-2:]
-    return (8 if left.is_complex() else 2) * math.prod(left.shape) * right.shape[-1]
+class _Counter(TorchDispatchMode):
+    """torch's `FlopCounterMode` counts a complex multiply-add as a real one, and it is four."""
 
+    flops = 0
 
-_product_flops._get_raw = True  # type: ignore[attr-defined]  # asks for tensors and not shapes
-_PRODUCTS = dict.fromkeys([torch.ops.aten.mm, torch.ops.aten.bmm], _product_flops)
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping imports torch's compiler, which takes a second
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if formula := flop_registry.get(func.overloadpacket):
+            count = formula(*args, **(kwargs or {}), out_val=result)
+            self.flops += count * (4 if args[0].is_complex() else 1)
+        return result
 
 
 @torch.no_grad()
@@ -51,6 +58,6 @@ def _parameters(module: nn.Module) -> int:
 
 def count_flops(work: Callable[[], object]) -> int:
     """Return the operations of the matrix products and convolutions that `work` runs."""
-    with FlopCounterMode(display=False, custom_mapping=_PRODUCTS) as counter:
+    with _Counter() as counter:
         work()
-    return counter.get_total_flops()
+    return counter.flops

@@ -97,7 +97,9 @@ class Quantiser(nn.Module):
         ĥ is taken at unit power in each cell, so that s is 1 for an orthonormal decoder.
         """
         probe = torch.randn(decoded.shape, dtype=decoded.dtype, generator=generator).to(decoded)
-        (slopes,) = torch.autograd.grad(decoded, values, probe, retain_graph=True)
+        # Given `probe` as the output's gradient, torch would import SymPy to compare their shapes.
+        projection = (decoded * probe.conj()).real.sum()
+        (slopes,) = torch.autograd.grad(projection, values, retain_graph=True)
         estimate = 2 * decoded[0].numel() * slopes.square().mean(0)
         self.running_sensitivity.lerp_(estimate, _SENSITIVITY_MOMENTUM)
 
