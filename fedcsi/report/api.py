@@ -1,5 +1,6 @@
 """`fedcsi report` as a function."""
 
+import glob
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from fedcsi.text import shown
 
 _SUFFIXES = (".html", ".csv", ".json", ".svg", ".png")
 _PROTECTED = (RECORD, SWEEP, "model.json")
+#: An error names at most this many runs.
+_SUGGESTED = 5
 
 
 class Report:
@@ -103,6 +106,8 @@ def report(*folders: files.StrPath, out: files.StrPath | None = None) -> Report:
     if out is not None:
         _check_target(Path(out), folders)
     distinct = {Path(folder).resolve(): str(folder) for folder in folders}.values()
+    for folder in distinct:
+        _check_source(Path(folder))
     result: Report
     if not (sweeps := [folder for folder in distinct if is_sweep(Path(folder))]):
         result = Report([Loaded(shown(folder), load_record(folder)) for folder in distinct])
@@ -115,6 +120,22 @@ def report(*folders: files.StrPath, out: files.StrPath | None = None) -> Report:
     if out is not None:
         result.write(out)
     return result
+
+
+def _check_source(path: Path) -> None:
+    """Refuse a path that is no run, and name the finished ones that the user may have meant."""
+    if path.is_file() or (path / RECORD).is_file() or is_sweep(path):
+        return
+    if path.exists():
+        problem, where = f"{path} is not a finished run: it has no {RECORD}", "in it"
+        near = path.glob("*")
+    else:
+        problem, where = f"{path} does not exist", "that begin with it"
+        near = path.parent.glob(glob.escape(path.name) + "*")
+    if runs := sorted(str(one) for one in near if any(one.glob(RECORD)) or any(one.glob(SWEEP))):
+        more = f" and {len(runs) - _SUGGESTED:,} more" * (len(runs) > _SUGGESTED)
+        problem += f"; finished runs {where}: {', '.join(runs[:_SUGGESTED])}{more}"
+    raise InputError(problem)
 
 
 def _check_target(path: Path, sources: Sequence[files.StrPath]) -> str:
