@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 from matplotlib import colormaps, image, style
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
@@ -26,6 +27,8 @@ _COLOURS = (
     *("#6b7280", "#d55e00", "#56b4e9", "#009e73", "#0047ab"),
     *("#cc79a7", "#8e24aa", "#e69f00", "#7a5230", "#111827", "#8a9a00", "#d81b60"),
 )
+#: A marker, and how much of one shows around another.
+_RADIUS_PT, _RING_PT = 4.0, 3.0
 _STYLE = {
     "axes.edgecolor": _RULE,
     "axes.grid": True,
@@ -116,15 +119,32 @@ def against_traffic(points: Sequence[Point], direction: str, measure: str) -> st
         figure = Figure(figsize=(5.2, 3.7), layout="constrained")
         axes = figure.add_subplot(xlim=(zero - gap, high + gap / 2))
         axes.axvspan(zero - gap, zero + gap, color=_RULE, alpha=0.6, linewidth=0)
+        markers = []
         for point in points:
             x = math.log10(point.traffic_bytes) if point.traffic_bytes else zero
-            axes.errorbar(x, point.level, point.ci95, fmt="o", ms=8, mec="w", c=point.colour)
+            bar = axes.errorbar(x, point.level, point.ci95, fmt="o", mec="w", c=point.colour)
+            markers.append(bar.lines[0])
             if not point.traffic_bytes:
                 axes.axhline(point.level, color=point.colour, linestyle="--", linewidth=0.8)
         labels = [EngFormatter("B")(10**tick) for tick in ticks]
         axes.set_xticks([zero, *ticks], ["0", *labels])
         axes.set(xlabel=f"{direction} of all UEs, log scale", ylabel=measure)
+        figure.draw_without_rendering()
+        _nest(markers, 72 / figure.dpi)
         return svg_uri(figure)
+
+
+def _nest(markers: Sequence[Line2D], points_per_pixel: float) -> None:
+    """Put each marker behind the earlier ones, and grow it until it shows beside any in its way."""
+    placed: list[tuple[np.ndarray, float]] = []
+    for order, marker in enumerate(markers):
+        centre = marker.get_transform().transform(marker.get_xydata())[0] * points_per_pixel
+        radius = _RADIUS_PT
+        for other, reach in sorted(placed, key=lambda item: item[1]):
+            if (distance := math.dist(centre, other)) < reach + _RING_PT:
+                radius = max(radius, reach + _RING_PT - distance / 2)
+        placed.append((centre, radius))
+        marker.set(markersize=2 * radius, zorder=3 + len(markers) - order)
 
 
 def heatmap(magnitudes: ArrayLike, peak: float) -> str:
