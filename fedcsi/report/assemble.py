@@ -6,7 +6,7 @@ from statistics import mean
 from typing import Any
 
 from fedcsi.records import Example
-from fedcsi.report import breakdowns, figures, timelines
+from fedcsi.report import breakdowns, figures, glossary, timelines
 from fedcsi.report.figures import Totals
 from fedcsi.report.margins import ci95, margin, ranked
 from fedcsi.report.metric import SGCS, in_sgcs, to_sgcs
@@ -51,6 +51,7 @@ def assemble(runs: Sequence[Loaded]) -> tuple[Summary, Gallery]:
             {arm.name: maps for arm in arms if (maps := breakdowns.category_maps(arm))},
         )
     summary.notes = [*dict.fromkeys(n for run in runs for n in run.record.notes), *notes(summary)]
+    summary.names = glossary.names(summary.arms)
     return summary, gallery
 
 
@@ -97,6 +98,8 @@ def _row(dataset: int, arm: Arm, arms: list[Arm], order: list[Arm]) -> ArmSummar
         nmse_db_by_seed={seed: one["nmse_db"] for seed, one in by_seed.items()},
         nmse_db_by_domain=figures.domains_db(totals.test for totals in trials),
         ue_spread=figures.ue_spread(trials),
+        nmse_db_over_ues=figures.over_ues_db(trials),
+        scored_training_samples=sum(scores.samples for scores in trials[0].train.values()),
         rounds=figures.round_points(trials),
         curve=curve,
         tasks=tasks,

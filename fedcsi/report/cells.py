@@ -35,6 +35,8 @@ class Table:
     corner: str
     rows: list[Row]
     columns: list[Column]
+    #: Paragraphs that explain it.
+    notes: Sequence[str] = ()
 
 
 #: A column's heading and unit, and how to write its cell for a row's item.
@@ -64,6 +66,11 @@ def number(value: float | None, noise: float | None = None, digits: int = 2) -> 
 def percent(share: float | None) -> str | None:
     """Write a share from 0 to 1 in per cent, without the sign."""
     return None if share is None else number(100 * share, digits=1)
+
+
+def kilobytes(count: float) -> str:
+    """Write bytes in kB, without the unit."""
+    return f"{count / 1000:,.1f}" if count else "0"
 
 
 def printable(text: str) -> str:

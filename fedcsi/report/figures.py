@@ -99,9 +99,10 @@ def ue_spread(trials: Sequence[Totals]) -> Spread | None:
     return Spread(**dict(zip(Spread.model_fields, levels, strict=True))) if levels else None
 
 
-def tail_db(trials: Sequence[Totals]) -> float | None:
-    """Return the NMSE that 95 % of the UEs beat."""
-    return next(iter(_percentiles_db(trials, [95])), None)
+def over_ues_db(trials: Sequence[Totals]) -> dict[str, float]:
+    """Rank the UEs of all seeds together. "p5" is the NMSE that 95 % of them beat."""
+    percents = {"best": 0, "median": 50, "p5": 95, "worst": 100}
+    return dict(zip(percents, _percentiles_db(trials, list(percents.values())), strict=False))
 
 
 def _percentiles_db(trials: Sequence[Totals], percents: Sequence[int]) -> list[float]:

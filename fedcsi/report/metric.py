@@ -37,6 +37,11 @@ class Metric:
         """Return half the width of that level's interval."""
         return arm.ci95[field.replace(_KEY, self.key)]
 
+    def is_worse(self, level: float, than: float) -> bool:
+        """Whether `level` is worse by enough to show in its digits."""
+        loss = than - level if self.better == "Higher" else level - than
+        return loss > 10**-self.digits / 2
+
     def cell(self, level: float | None, noise: float | None = None) -> str | None:
         """Write a level, with its interval if it has one."""
         return number(level, noise, self.digits)

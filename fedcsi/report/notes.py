@@ -5,10 +5,13 @@ from statistics import fmean
 
 from fedcsi.report.metric import METRICS
 from fedcsi.report.recovery import RECOVERED_DB
+from fedcsi.report.roles import ATC_METHODS, VOTING
 from fedcsi.report.summary import ArmSummary, Dataset, Summary
 
 #: Starts the advice on seeds, for which a sweep has its own.
 MORE_SEEDS = "To measure the noise"
+#: With fewer training samples, too few are held out for `atc` to vote, at the default share.
+_ATC_FEWEST = 60
 
 
 def notes(summary: Summary) -> Iterator[str]:
@@ -55,8 +58,7 @@ def _on_dataset(dataset: Dataset, arms: Sequence[ArmSummary]) -> Iterator[str]:
     if len({tuple(arm.seeds) for arm in arms}) > 1:
         yield "The arms ran different seeds. Margins use those that both ran."
     for arm in arms:
-        if not dataset.timeline_rounds:
-            yield from _on_validation(arm)
+        yield from validation_change(arm, worse=True)
         if rejected := sum(point.rejected_replies - point.late_replies for point in arm.rounds):
             yield f"UE replies that {arm.arm} left out: {rejected:,}."
         if not dataset.timeline_rounds:
@@ -68,25 +70,45 @@ def _on_dataset(dataset: Dataset, arms: Sequence[ArmSummary]) -> Iterator[str]:
         )
 
 
-def _on_validation(arm: ArmSummary) -> Iterator[str]:
-    # With a frozen arm beside it, the table's gain says the same.
-    if len(arm.rounds) > 1 and arm.gain is None and len(arm.final_loss_db_by_seed) < len(arm.seeds):
-        metric = METRICS[arm.metric]
-        before, after = (metric.of(arm.rounds[end], "validation_nmse_db") for end in (0, -1))
-        if before is not None and after is not None:
-            loss = before - after if metric.better == "Higher" else after - before
-            effect = "made it worse" if loss > 10**-metric.digits / 2 else "took it"
-            change = f"from {metric.cell(before)} to {metric.text(after)}"
-            yield f"Validation {metric.name}: {arm.arm} {effect} {change}."
+def validation_change(arm: ArmSummary, *, worse: bool) -> Iterator[str]:
+    """Say what adapting did on fixed shards, unless a gain or the final vote says it.
+
+    A change for the `worse` is a caveat, and any other belongs under the table.
+    """
+    refused = len(arm.final_loss_db_by_seed) == len(arm.seeds)
+    if len(arm.rounds) < 2 or arm.gain or arm.events or refused:
+        return
+    metric = METRICS[arm.metric]
+    before, after = (metric.of(arm.rounds[end], "validation_nmse_db") for end in (0, -1))
+    if before is not None and after is not None and metric.is_worse(after, before) == worse:
+        yield (
+            f"Adapting {'worsened' if worse else 'took'} the validation {metric.name} of {arm.arm} "
+            f"from {metric.cell(before)} to {metric.text(after)}."
+        )
 
 
 def _on_votes(arm: ArmSummary) -> Iterator[str]:
     losses_db = arm.final_loss_db_by_seed
-    if earlier := arm.rollbacks - len(losses_db):
-        yield f"Rounds in which {arm.arm} kept its model: {earlier:,}."
+    if kept := arm.rollbacks - len(losses_db):
+        rounds = len(arm.seeds) * sum(point.round > 0 for point in arm.rounds)
+        over = f" over {len(arm.seeds)} seeds" * (len(arm.seeds) > 1)
+        some = f"kept its model in {kept:,} of {rounds:,} rounds{over}"
+        yield f"{arm.arm} {some if kept < rounds else 'did not adapt'}: {_why_kept(arm)}."
     if losses_db:
         share = f" in {len(losses_db)} of {len(arm.seeds)} seeds" * (len(arm.seeds) > 1)
         yield (
             f"The final vote kept the pretrained model for {arm.arm}{share}: the adapted one was "
             f"{fmean(losses_db.values()):.2f} dB worse on held-out samples."
         )
+
+
+def _why_kept(arm: ArmSummary) -> str:
+    if arm.method not in VOTING:
+        return "it proposed no new model that could be used"
+    why = "the UEs' held-out samples showed no sure gain"
+    if arm.method in ATC_METHODS and 0 < arm.scored_training_samples < _ATC_FEWEST:
+        why += (
+            f". Its vote needs about {_ATC_FEWEST} training samples in all, "
+            f"and they had {arm.scored_training_samples}"
+        )
+    return why

@@ -16,7 +16,7 @@ from fedcsi.report.breakdown_tables import sum_rate_curves
 from fedcsi.report.breakdowns import CategoryMaps
 from fedcsi.report.charts import Axis, Line, Point
 from fedcsi.report.metric import METRICS, Metric
-from fedcsi.report.roles import ETYPE2, FROZEN
+from fedcsi.report.roles import DIRECT_TRANSFER, DOMAIN_ADAPTATION, ETYPE2, FROZEN
 from fedcsi.report.summary import ArmSummary, Dataset, Summary
 from fedcsi.report.tables import describe, line_up, tables
 
@@ -43,8 +43,6 @@ def to_html(summary: Summary, gallery: Gallery) -> str:
         summary=summary,
         title=", ".join(dict.fromkeys(run.name for run in summary.runs)),
         sections=[_section(summary, d, gallery[d.dataset]) for d in summary.datasets],
-        timed=any(dataset.timeline_rounds for dataset in summary.datasets),
-        eigenvectors=any(dataset.layout for dataset in summary.datasets),
         max_groups=timeline_chart.MAX_GROUPS,
         range_db=charts.RANGE_DB,
     )
@@ -88,6 +86,7 @@ def _section(summary: Summary, dataset: Dataset, pictures: Pictures) -> dict[str
         "by_traffic": _traffic(arms, colours, metric),
         "equal_payloads": overall.equal_payloads,
         "by_round": by_round,
+        "overshoots": any(_overshoots(arm, metric) for arm in arms),
         "by_bits": _chart(rates, f"{dataset.tested_on.capitalize()} {metric.axis}", "bits"),
         "by_snr": _sum_rates(arms, colours),
         "boxes": _boxes(arms) if dataset.ues > 1 else [],
@@ -102,6 +101,16 @@ def _chart(lines: list[Line], measure: str, axis: Axis) -> dict[str, Any] | None
         return None
     drawn = [line for line in lines if line.points]
     return {"image": charts.plot(drawn, measure, axis), "lines": drawn, "points": []}
+
+
+def _overshoots(arm: ArmSummary, metric: Metric) -> bool:
+    """Whether a network on fixed shards was worse than its start before its last round."""
+    network = arm.size or arm.method in DIRECT_TRANSFER | DOMAIN_ADAPTATION
+    if arm.events or not network:
+        return False
+    levels = [metric.of(point, "validation_nmse_db") for point in arm.rounds[:-1]]
+    known = [level for level in levels if level is not None]
+    return any(metric.is_worse(level, known[0]) for level in known)
 
 
 def _traffic(arms: Sequence[ArmSummary], colours: dict[str, str], metric: Metric) -> dict[str, Any]:

@@ -242,6 +242,10 @@ class ArmSummary(SgcsFigures, ServiceFigures, Figures, _Identity):
     nmse_db_by_seed: dict[int, float | None]
     nmse_db_by_domain: dict[str, float]
     ue_spread: Spread | None
+    #: "best", "median", "p5" and "worst" among the UEs of all seeds.
+    nmse_db_over_ues: dict[str, float]
+    #: Behind GGAP, for the first seed: all of a small shard, and a part of a large one.
+    scored_training_samples: int
     rounds: list[RoundPoint]
     curve: list[RatePoint]
     tasks: list[TaskSummary]
@@ -261,6 +265,7 @@ class ArmSummary(SgcsFigures, ServiceFigures, Figures, _Identity):
     sgcs_by_seed: dict[int, float | None] = {}
     sgcs_by_domain: dict[str, float] = {}
     sgcs_by_decoder: dict[str, float] = {}
+    sgcs_over_ues: dict[str, float] = {}
 
 
 class Dataset(BaseModel):
@@ -300,6 +305,8 @@ class Summary(BaseModel):
     arms: list[ArmSummary]
     datasets: list[Dataset]
     runs: list[Run]
+    #: What each known model, method and control among the arms' names stands for.
+    names: dict[str, str] = {}
 
     def arms_of(self, dataset: Dataset) -> list[ArmSummary]:
         """Return the arms that ran on `dataset`."""

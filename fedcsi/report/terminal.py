@@ -1,6 +1,6 @@
 """The report on stdout. Text folds and wide tables split, so nothing is cropped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rich import box
 from rich.cells import cell_len
@@ -11,8 +11,6 @@ from rich.text import Text
 from fedcsi.report.cells import Column, Table, printable
 from fedcsi.report.summary import Summary
 from fedcsi.report.tables import describe, line_up, tables
-
-LEGEND = "Gain is over the frozen model. ± is a 95 % t interval over seeds."
 
 _MIN_WIDTH = 50
 #: Longer headings fold, and so do longer labels unless the table has room to spare.
@@ -27,6 +25,13 @@ class Screen(Console):
         """Return `text` without markup, control characters or what the encoding lacks."""
         return Text(printable(text).encode(self.encoding, "replace").decode(self.encoding), style)
 
+    def define(self, names: Mapping[str, str]) -> None:
+        """Print each name beside what it stands for."""
+        grid = Grid.grid(padding=(0, _GAP))
+        for name, meaning in names.items():
+            grid.add_row(self.plain(name, "bold"), self.plain(meaning))
+        self.print("", grid)
+
 
 def empty_grid() -> Grid:
     """Return a table in the style of all reports."""
@@ -34,7 +39,7 @@ def empty_grid() -> Grid:
 
 
 def show(summary: Summary) -> None:
-    """Print the verdicts, the notes and then the tables."""
+    """Print the verdicts, the notes, what the names stand for, and then the tables."""
     console = Screen(highlight=False)
     console.width = max(console.width, _MIN_WIDTH)
     plain = console.plain
@@ -44,17 +49,18 @@ def show(summary: Summary) -> None:
         console.print(plain(where + verdict.text, "bold" if verdict.scope == "overall" else ""))
     for note in summary.notes:
         console.print(plain(note, "yellow"))
+    console.define(summary.names)
     for dataset in summary.datasets:
         where = f"Data set {dataset.dataset} ({', '.join(dataset.folders)})" if several else "Data"
         console.print(Text("\n") + plain(f"{where}: {describe(dataset)}", "bold"))
         arms = summary.arms_of(dataset)
         console.print(plain(line_up(arms)))
         for table in tables(dataset, arms).values():
-            console.print(Text("\n") + plain(table.title, "bold"))
             labels = [row.label for row in table.rows]
             spare = console.width - sum(_width(column) + _GAP for column in table.columns)
             names = min(max(map(cell_len, [table.corner, *labels])), max(spare, _LABEL_WIDTH))
-            for columns in _fitting(table, console.width - names):
+            for part, columns in enumerate(_fitting(table, console.width - names)):
+                console.print(Text("\n") + plain(table.title + ", continued" * (part > 0), "bold"))
                 grid = empty_grid()
                 grid.add_column(table.corner, overflow="fold", width=names)
                 for column in columns:
@@ -65,8 +71,8 @@ def show(summary: Summary) -> None:
                 for row in zip(labels, *(column.cells for column in columns), strict=True):
                     grid.add_row(*map(plain, row))
                 console.print(grid)
-    console.print()
-    console.print(plain(LEGEND))
+            for note in table.notes:
+                console.print(plain(note, "dim"))
 
 
 def _width(column: Column) -> int:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fedcsi.records import Served, Trial
-from fedcsi.report.figures import Totals, finite_mean, pooled_db, rolled_back, tail_db
+from fedcsi.report.figures import Totals, finite_mean, over_ues_db, pooled_db, rolled_back
 from fedcsi.report.recovery import forgetting_db, joined, recoveries
 from fedcsi.report.summary import Course, Events, ServiceFigures
 
@@ -12,7 +12,7 @@ from fedcsi.report.summary import Course, Events, ServiceFigures
 def service_figures(trials: Sequence[Totals]) -> ServiceFigures:
     """Return the figures of one trial, or of several pooled. Fixed shards have only two."""
     logs = [events(totals.trial) for totals in trials]
-    rollbacks, tail = sum(len(log.rollbacks) for log in logs), tail_db(trials)
+    rollbacks, tail = sum(len(log.rollbacks) for log in logs), over_ues_db(trials).get("p5")
     monitors = [totals.trial.monitoring for totals in trials if totals.trial.monitoring]
     if not monitors:
         return ServiceFigures(rollbacks=rollbacks, p5_ue_nmse_db=tail)

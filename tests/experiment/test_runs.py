@@ -95,7 +95,8 @@ def test_the_record_agrees_with_eval_on_the_saved_model(tmp_path, indoor_file):
     again = api.adapt(out, indoor_file, {"federation.rounds": 1}, ues=38, out=tmp_path / "again")
     assert api.load_model(again.folder).ues == 38
     assert "already trained on" in again.report.summary.notes[0]
-    assert any("Validation NMSE: da-h" in note for note in result.report.summary.notes)
+    result.report.write(tmp_path / "page.html")
+    assert "the validation NMSE of da-h" in (tmp_path / "page.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("mask", "kept"), [("always", True), ("training", False)])

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 
 from fedcsi import api
-from fedcsi.federation.method import METHODS
+from fedcsi.federation.method import CONTROLS, METHODS
 from fedcsi.records import RoundResult, Scores, SourceResult, Traffic
 from fedcsi.report import roles
 from fedcsi.report.api import report
@@ -112,7 +112,7 @@ def test_a_flag_bit_is_no_saving(make, capsys, bits, flagged_db):
     result = report(make.run(trials))
     result.print()
     assert [arm.saving for arm in result.summary.arms] == [None, None]
-    assert "Bits saved" not in capsys.readouterr().out
+    assert "Bits for equal" not in capsys.readouterr().out
 
 
 def test_the_names_with_a_role_are_those_of_the_registries():
@@ -120,6 +120,8 @@ def test_the_names_with_a_role_are_those_of_the_registries():
     assert {name for name in families if families[name] == "etype2"} == roles.ETYPE2_MODELS
     assert families.keys() >= roles.BASELINES
     assert METHODS.keys() >= {roles.FROZEN, *roles.DIRECT_TRANSFER, *roles.DOMAIN_ADAPTATION}
+    assert families.keys() >= roles.MODELS.keys() and CONTROLS.keys() >= roles.CONTROLS.keys()
+    assert METHODS.keys() >= roles.METHODS.keys() >= roles.VOTING
 
 
 @settings(derandomize=True, deadline=None)

@@ -37,7 +37,7 @@ def test_the_terminal_shows_every_figure_within_its_width(demo, capsys, monkeypa
     assert max(map(len, text.splitlines())) <= width
     for arm in result.summary.arms:
         assert f"{arm.nmse_db:.2f} ±{arm.ci95['nmse_db']:.2f}" in text
-        assert f"{arm.worst_ue_nmse_db:.2f}" in text and f"{arm.curve[-1].nmse_db:.2f}" in text
+        assert f"{arm.ue_spread.worst_db:.2f}" in text and f"{arm.curve[-1].nmse_db:.2f}" in text
 
 
 def test_names_are_not_terminal_markup_and_long_ones_fold(make, capsys, monkeypatch):

@@ -55,7 +55,7 @@ def test_validation_scores_rejected_replies_and_rollbacks_are_noted(make):
     )
     validation, rejected, kept = summary(make.run([trial], tested_on="validation")).notes
     assert "validation samples" in validation and "left out: 1" in rejected
-    assert "kept its model: 1" in kept
+    assert kept == "dt did not adapt: it proposed no new model that could be used."
 
 
 def test_adapt_runs_line_up_by_method_and_pool_by_seed(make):

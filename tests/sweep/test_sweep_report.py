@@ -141,3 +141,13 @@ def test_what_cannot_be_reported_says_why(tmp_path):
     (tmp_path / "sweep.json").write_text('{"format_version": 99}')
     with pytest.raises(api.InputError, match="upgrade fedcsi"):
         api.report(tmp_path)
+
+
+def test_the_terminal_and_the_page_explain_only_what_they_show(tmp_path, capsys):
+    api.report(write_sweep(tmp_path), out=tmp_path / "a.html").print()
+    for text in (
+        " ".join(capsys.readouterr().out.split()),
+        (tmp_path / "a.html").read_text("utf-8"),
+    ):
+        assert "Direct transfer" in text and "Gain is over" in text and "± is a 95 %" in text
+        assert "Domain adaptation" not in text and "GGAP" not in text and "No gain" not in text

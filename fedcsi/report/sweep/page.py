@@ -9,7 +9,6 @@ from fedcsi.report import charts
 from fedcsi.report.page import template
 from fedcsi.report.sweep import plots, text
 from fedcsi.report.sweep.summary import Mean, SweepSummary
-from fedcsi.report.terminal import LEGEND
 
 #: An axis is also plotted at each setting of the others, if these are no more than this.
 _MAX_SLICES = 12
@@ -21,7 +20,7 @@ def to_html(summary: SweepSummary) -> str:
     return template("sweep.html").render(
         summary=summary,
         heading=text.heading(summary),
-        legend=LEGEND,
+        legend=text.legend(summary),
         describe=describe,
         config=summary.config | {"seeds": summary.seeds, "sweep": summary.axes},
         colours=colours,

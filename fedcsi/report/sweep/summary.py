@@ -75,6 +75,8 @@ class SweepSummary(BaseModel):
     points: list[Mean] = []
     #: For each axis, each arm at each of its values, averaged over the other axes.
     along: dict[str, list[Mean]] = {}
+    #: What each known model, method and control among the arms' names stands for.
+    names: dict[str, str] = {}
 
 
 def summarise(path: Path) -> SweepSummary:
@@ -108,6 +110,7 @@ def summarise(path: Path) -> SweepSummary:
             whole = assemble(runs)[0]
             summary.verdicts.append(PointVerdict(**dict(whole.verdicts[0]), point=point))
             summary.points += _arms(point, runs)
+            summary.names |= whole.names
             for note in whole.notes:
                 if not note.startswith(MORE_SEEDS):
                     notes[note].append(describe(point))
@@ -115,6 +118,8 @@ def summarise(path: Path) -> SweepSummary:
         note if len(places) == len(summary.verdicts) else f"At {'; '.join(places)}: {note}"
         for note, places in notes.items()
     ]
+    shown = " ".join(["Arm", word(axes), *(row.arm for row in summary.points)])
+    summary.names = {name: line for name, line in summary.names.items() if name in shown}
     summary.along = {axis: _along(axis, values, summary.points) for axis, values in axes.items()}
     return summary
 

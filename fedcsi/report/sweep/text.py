@@ -5,14 +5,14 @@ import io
 from collections.abc import Sequence
 
 from rich.console import JustifyMethod
-from rich.filesize import decimal
 from rich.text import Text
 
 from fedcsi.experiment.sweep.record import describe, word
-from fedcsi.report.cells import Layout, Row, Table, number, table
+from fedcsi.report import glossary
+from fedcsi.report.cells import Layout, Row, Table, kilobytes, number, table
 from fedcsi.report.spreadsheet import inert
 from fedcsi.report.sweep.summary import MEASURES, Mean, SweepSummary
-from fedcsi.report.terminal import LEGEND, Screen, empty_grid
+from fedcsi.report.terminal import Screen, empty_grid
 
 #: The terminal lists at most this many verdicts, notes, failures and points.
 _LINES = 48
@@ -46,13 +46,18 @@ def points_table(summary: SweepSummary) -> Table | None:
     return _table("At each point", ", ".join(summary.axes), rows)
 
 
+def legend(summary: SweepSummary) -> str:
+    """Explain the columns of the tables."""
+    columns = _table("", "", [("", row) for row in summary.points])
+    gains = [(row.arm, row.method, row.mean["gain_db"] is not None) for row in summary.points]
+    return " ".join(glossary.legend("quality", columns) + glossary.lacking_gain(gains))
+
+
 def _table(title: str, corner: str, rows: Sequence[tuple[str, Mean]]) -> Table:
     def noisy(row: Mean, name: str, digits: int = 2) -> str | None:
         return number(row.mean[name], row.ci95[name], digits)
 
-    def size(row: Mean, name: str) -> str | None:
-        return decimal(round(count)) if (count := row.mean[name]) else None
-
+    sent = any(row.mean["uplink_bytes"] for _, row in rows)
     uneven = len({(len(row.by_seed), row.points) for _, row in rows}) > 1
     payloads = len({row.mean["bits"] for _, row in rows}) > 1
     layout: Layout[Mean] = [
@@ -63,7 +68,7 @@ def _table(title: str, corner: str, rows: Sequence[tuple[str, Mean]]) -> Table:
         ("Gain", "dB", lambda row: noisy(row, "gain_db")),
         ("SGCS", "", lambda row: noisy(row, "sgcs", 3)),
         ("rho", "", lambda row: number(row.mean["rho"], digits=3)),
-        ("Uplink", "", lambda row: size(row, "uplink_bytes")),
+        ("Uplink", "kB", lambda row: kilobytes(row.mean["uplink_bytes"] or 0) if sent else None),
         ("Time", "s", lambda row: number(row.mean["seconds"], digits=1)),
     ]
     return table(title, layout, [(Row(label, row.arm), row) for label, row in rows], corner)
@@ -80,6 +85,8 @@ def show(summary: SweepSummary) -> None:
         console.print(plain(note, "yellow"))
     for cell in [cell for cell in summary.missing if cell.failure][:_LINES]:
         console.print(plain(f"{describe(cell.point, cell.seed)} failed: {cell.failure}", "red"))
+    if summary.names:
+        console.define(summary.names)
     tables = [along_table(summary, axis) for axis in moving(summary)]
     if (points := points_table(summary)) and len(points.rows) <= _LINES:
         tables.append(points)
@@ -94,7 +101,7 @@ def show(summary: SweepSummary) -> None:
             for row, *cells in zip(one.rows, *(c.cells for c in one.columns), strict=True):
                 grid.add_row(plain(row.label), *map(plain, cells))
             console.print(grid)
-    console.print(Text("\n") + plain(LEGEND))
+    console.print(plain(legend(summary), "dim"))
     if len(summary.points) > _LINES:
         console.print("The page, the CSV and the JSON have every point.")
 
