@@ -10,11 +10,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedcsi import registry
 from fedcsi.config import DEFAULT_UES, RunConfig
 from fedcsi.errors import InputError, RunError
 from fedcsi.experiment.configs import Config, load_config
+from fedcsi.experiment.names import check_training, checked_run
 from fedcsi.files import StrPath
-from fedcsi.validation import validate
+from fedcsi.flower import ENGINES
+from fedcsi.models import ENCODERS
 
 if TYPE_CHECKING:
     from fedcsi.codecs.model import Model, load_model
@@ -85,6 +88,15 @@ class Run:
     folder: Path
     report: "Report"
 
+    @classmethod
+    def reported(cls, folder: Path) -> "Run":
+        """Write the report's files into a folder that has its record."""
+        from fedcsi.report.api import report
+
+        result = report(folder, out=folder / "report.html")
+        result.write(folder / "report.csv")
+        return cls(folder, result)
+
 
 def run(
     config: Config = "demo",
@@ -101,23 +113,20 @@ def run(
         engine: `local`, `ray` or `deploy`; all give the same numbers.
         out: the folder to write; by default `runs/NAME-DIGEST`.
     """
-    values = load_config(config, overrides)
-    if "trainer" in values:
-        raise InputError("this is a training config; give it to `fedcsi train`")
-    if "sweep" in values:
-        raise InputError("this config has a grid; give it to `fedcsi sweep`")
-    checked = validate(RunConfig, values)
+    checked = _checked(config, overrides, engine)
     from fedcsi.experiment.plan import make_plan
 
     plan = make_plan(checked)
     from fedcsi.experiment.run import default_folder, execute
-    from fedcsi.report.api import report
 
     folder = default_folder(plan, engine) if out is None else Path(out)
     execute(plan, engine, folder)
-    result = report(folder, out=folder / "report.html")
-    result.write(folder / "report.csv")
-    return Run(folder, result)
+    return Run.reported(folder)
+
+
+def _checked(config: Config, overrides: Mapping[str, Any] | None, engine: str) -> RunConfig:
+    registry.check(ENGINES, "engine", engine)
+    return checked_run(load_config(config, overrides))
 
 
 def adapt(
@@ -139,26 +148,31 @@ def adapt(
     that has fewer. The report uses the CSI file `test` if there is one, and otherwise the samples
     that the UEs held out. `overrides` are as for `run`.
     """
-    from fedcsi.data.csifile import peek
-
     source = {"file": str(data), "test_file": None if test is None else str(test)}
     config = {
         "name": "adapt",
         "model": model if isinstance(model, str) else str(Path(model).absolute()),
         "methods": [{"method": method}],
         "data": source,
-        "ues": min(DEFAULT_UES, peek(data)[0]) if ues is None else ues,
+        "ues": DEFAULT_UES if ues is None else ues,
         "seeds": [seed],
         "bits": bits,
     }
+    if ues is None:
+        _checked(config, overrides, engine)
+        from fedcsi.data.csifile import peek
+
+        config["ues"] = min(DEFAULT_UES, peek(data)[0])
     return run(config, overrides, engine=engine, out=out)
 
 
 def train(config: Config, overrides: Mapping[str, Any] | None = None, *, out: StrPath) -> "Model":
     """Pretrain a model into the folder `out`. The same call resumes an interrupted training."""
+    values = load_config(config, overrides)
+    check_training(values)
     from fedcsi.experiment.train import train_model
 
-    return train_model(load_config(config, overrides), Path(out))
+    return train_model(values, Path(out))
 
 
 def register_encoder(name: str, module: Callable[[int], Any]) -> None:
@@ -167,8 +181,6 @@ def register_encoder(name: str, module: Callable[[int], Any]) -> None:
     `module(values)` returns a `torch.nn.Module` that maps real `[batch, 2, angle, delay]` to
     `[batch, values]`. `docs/networks.md` has an example.
     """
-    from fedcsi.models.networks import ENCODERS  # torch is slow to import
-
     if isinstance(ENCODERS.get(name), str):
         raise InputError(f"{name!r} is a built-in encoder; choose another name")
     ENCODERS[name] = module
@@ -176,6 +188,7 @@ def register_encoder(name: str, module: Callable[[int], Any]) -> None:
 
 def models() -> "list[Model]":
     """Return the shipped models."""
-    from fedcsi.codecs.model import load_model, shipped_names
+    from fedcsi.codecs.folders import shipped_names
+    from fedcsi.codecs.model import load_model
 
     return [load_model(name) for name in shipped_names()]

@@ -21,6 +21,8 @@ DEFAULT_UES = 8
 MAX_UES = 100_000
 MAX_SAMPLES = 1_000_000
 MAX_BITS = 65_536
+#: The `control` of an arm that has none.
+FEDERATED = "federated"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Bits = Annotated[int, Field(ge=1, le=MAX_BITS)]
@@ -66,6 +68,11 @@ class Source(Settings):
         """The scenario, or the file without its folder."""
         return self.scenario or shown(Path(self.file or "").name)
 
+    @property
+    def files(self) -> list[str]:
+        """The files that it names."""
+        return [path for path in (self.file, self.test_file) if path]
+
 
 class Phase(Settings):
     """A stretch of a timeline."""
@@ -110,6 +117,10 @@ class Group(Settings):
         """Where the group's samples come from."""
         return [phase.data for phase in self.timeline] or self.data
 
+    def in_cell(self, round: int) -> bool:
+        """Tell whether the UEs have joined by this round, and have not left."""
+        return self.join <= round <= (self.leave or round)
+
 
 class Arm(Settings):
     """One row of the comparison: a method on a model."""
@@ -119,7 +130,7 @@ class Arm(Settings):
     model: str | list[str] | None = None
     label: str | None = None
     bits: Payload | None = None
-    control: str = "federated"
+    control: str = FEDERATED
     set: dict[str, Any] = {}
 
     @model_validator(mode="before")

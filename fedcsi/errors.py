@@ -1,6 +1,7 @@
 """The errors that fedcsi raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -18,3 +19,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     close = get_close_matches(name.lower(), choices, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
     return InputError(f"unknown {kind} {name!r}; {hint}")
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Put `place`, if there is one, before the message of an `InputError` from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None

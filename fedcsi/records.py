@@ -267,7 +267,7 @@ class RunRecord(BaseModel):
     name: str
     #: The whole config, defaults included.
     config: dict[str, Any]
-    #: A digest of each model and file that the config names.
+    #: A digest of each model and file that the run read.
     inputs: dict[str, str] = {}
     #: A digest of the UEs' samples for each seed. Only trials with equal digests pair up.
     data_digests: dict[int, str]

@@ -1,6 +1,7 @@
 """Look-up in registries: plain dictionaries from a name to an object, or to "module:attribute".
 
 Built-in entries are strings so that a name is checked without importing torch, numba or Sionna.
+For the same reason, the registries that a config names are in modules that import no NumPy.
 Users add their own from Python, or from the files that the variable FEDCSI_PLUGINS names.
 """
 

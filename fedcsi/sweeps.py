@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedcsi.errors import RunError
 from fedcsi.experiment.configs import Config
-from fedcsi.experiment.sweep.cells import plan_cells
-from fedcsi.experiment.sweep.cluster import cluster_address
 from fedcsi.experiment.sweep.grid import read_grid
-from fedcsi.experiment.sweep.run import claimed, run_cells
 from fedcsi.files import StrPath
-from fedcsi.report.api import SweepReport
+
+if TYPE_CHECKING:
+    from fedcsi.report.api import SweepReport
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Sweep:
 
     #: Holds `sweep.json`, `report.html`, `report.csv` and a run for each cell under `cells`.
     folder: Path
-    report: SweepReport
+    report: "SweepReport"
 
 
 def sweep(
@@ -45,8 +44,14 @@ def sweep(
         >>> result = sweep("demo", {"ues": [4, 16], "federation.participation": [0.5, 1]})
         >>> result.report.summary.points[0].mean["nmse_db"]
     """
-    grid, address = read_grid(config, overrides or {}), cluster_address()
-    cells = plan_cells(grid)
+    grid = read_grid(config, overrides or {})
+    runs = grid.runs()
+    from fedcsi.experiment.sweep.cells import plan_cells  # these are slow to import
+    from fedcsi.experiment.sweep.cluster import cluster_address
+    from fedcsi.experiment.sweep.run import claimed, run_cells
+    from fedcsi.report.api import SweepReport
+
+    address, cells = cluster_address(), plan_cells(runs, grid.seeds)
     folder = grid.default_folder if out is None else Path(out)
     with claimed(folder):
         failures = run_cells(grid, cells, folder, address, models)

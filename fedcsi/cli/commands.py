@@ -1,7 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -21,11 +21,8 @@ from fedcsi.cli.common import (
     print_rows,
     read_overrides,
     say,
+    show,
 )
-from fedcsi.text import shown
-
-if TYPE_CHECKING:
-    from fedcsi.api import Run
 
 app = typer.Typer(
     help="Federated online adaptation for massive-MIMO CSI feedback. Start with `fedcsi run`.",
@@ -37,11 +34,6 @@ app = typer.Typer(
 )
 app.add_typer(data_commands.data, name="data")
 app.add_typer(service_commands.service, name="service")
-
-
-def _show(run: "Run") -> None:
-    run.report.print()
-    typer.echo(f"\nReport: {shown(str(run.folder / 'report.html'))}")
 
 
 def _print_version(wanted: bool) -> None:
@@ -81,7 +73,7 @@ def run(
     settings = list(words or [])
     named = settings and ("=" not in settings[0] or Path(settings[0]).is_file())
     config = settings.pop(0) if named else "demo"
-    _show(api.run(config, read_overrides(settings), engine=engine, out=out))
+    show(api.run(config, read_overrides(settings), engine=engine, out=out))
 
 
 @app.command()
@@ -148,7 +140,7 @@ def adapt(
     from fedcsi import api
 
     options: dict[str, Any] = {"method": method, "ues": ues, "seed": seed, "bits": bits}
-    _show(
+    show(
         api.adapt(
             model, data, read_overrides(overrides), out=out, test=test, engine=engine, **options
         )

@@ -1,12 +1,15 @@
 """The arguments and the output that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from fedcsi.text import shown
+
+if TYPE_CHECKING:
+    from fedcsi.api import Run, Sweep
 
 ModelName = Annotated[
     str, Argument(help="A name from `fedcsi models`, or a folder from `train` or `adapt`.")
@@ -33,6 +36,12 @@ def read_overrides(words: list[str] | None) -> dict[str, Any]:
 def say(text: str) -> None:
     """Print a line of status."""
     typer.echo(shown(text), err=True)
+
+
+def show(result: "Run | Sweep") -> None:
+    """Print a report, and where its page is."""
+    result.report.print()
+    typer.echo(f"\nReport: {shown(str(result.folder / 'report.html'))}")
 
 
 def print_rows(rows: list[tuple[str, str]]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fedcsi.cli.common import read_overrides
+from fedcsi.cli.common import read_overrides, show
 from fedcsi.errors import InputError, RunError
 
 service = typer.Typer(help="Run one part of a deployment.", no_args_is_help=True)
@@ -65,21 +65,16 @@ def server(
     health_port: HealthPort = _HEALTH_PORT,
 ) -> None:
     """Run an experiment with a SuperLink for the nodes, and write the report."""
-    from fedcsi.config import RunConfig
+    from fedcsi.api import Run
     from fedcsi.experiment.configs import load_config
-    from fedcsi.validation import validate
+    from fedcsi.experiment.names import checked_run
 
-    settings = validate(RunConfig, load_config(config, read_overrides(overrides)))
+    settings = checked_run(load_config(config, read_overrides(overrides)), files_here=False)
     address = _address("--listen", listen)
 
     from fedcsi.experiment.gnb import serve
-    from fedcsi.report.api import report
 
-    folder = serve(settings, out, state, keys, nodes, address, health_port)
-    result = report(folder, out=folder / "report.html")
-    result.write(folder / "report.csv")
-    result.print()
-    typer.echo(f"\nReport: {folder / 'report.html'}")
+    show(Run.reported(serve(settings, out, state, keys, nodes, address, health_port)))
 
 
 @service.command()

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from fedcsi.cli.common import read_overrides
+from fedcsi.cli.common import read_overrides, show
 
 
 def sweep(
@@ -29,6 +28,4 @@ def sweep(
     """Run a grid of experiments as Ray tasks, here or on the cluster at RAY_ADDRESS."""
     from fedcsi import sweeps
 
-    result = sweeps.sweep(config, read_overrides(overrides), out=out, models=models)
-    result.report.print()
-    typer.echo(f"\nReport: {result.folder / 'report.html'}")
+    show(sweeps.sweep(config, read_overrides(overrides), out=out, models=models))

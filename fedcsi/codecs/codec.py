@@ -45,6 +45,8 @@ class Codec(ABC):
     unquantised_bits: int | None = None
     #: The encoder's effort levels, the default first. One decoder reads them all.
     efforts: tuple[str, ...] = ("default",)
+    #: Whether it is a network whose decoder can be paired with any registered encoder.
+    any_encoder = False
     #: The one size that it codes, if there is but one.
     shape: Shape | None = None
     ports: Ports | None = None

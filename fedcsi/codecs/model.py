@@ -18,14 +18,13 @@ from pydantic import BaseModel, PositiveInt
 from fedcsi import arrays, files, registry
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.codec import Codec
+from fedcsi.codecs.folders import MANIFEST, locate
 from fedcsi.codecs.mapped import Mapped
 from fedcsi.csi.eigen import Ports
-from fedcsi.errors import InputError, unknown
+from fedcsi.errors import InputError
 from fedcsi.validation import parse_versioned
 
 FORMAT_VERSION = 2
-MANIFEST = "model.json"
-SHIPPED = Path(__file__).parents[1] / "shipped"
 #: Private arrays whose names start with this replace the shared ones, for that UE alone.
 OWN_DECODER = "own/"
 #: Shared arrays whose names start with this serve adaptation, and no decoder needs them.
@@ -171,25 +170,6 @@ class Model:
 def build_codec(family: str, settings: dict[str, Any], shared: Arrays, private: Arrays) -> Codec:
     """Return a codec of the registered `family`."""
     return registry.load(FAMILIES, "model family", family)(settings, shared, private)
-
-
-def shipped_names() -> list[str]:
-    """Return the names of the models that come with fedcsi."""
-    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
-
-
-def locate(model: files.StrPath) -> Path:
-    """Return the folder of a shipped name or a path. `./atc` is a path, `atc` a name."""
-    if isinstance(model, str) and model in shipped_names():
-        return SHIPPED / model
-    folder = Path(model)
-    if (folder / MANIFEST).is_file():
-        return folder
-    if inner := sorted(folder.glob(f"models/*/{MANIFEST}")):
-        raise InputError(f"{folder} holds several models; name one, such as {inner[0].parent}")
-    if folder.exists():
-        raise InputError(f"{folder} is not a finished model folder: it has no {MANIFEST}")
-    raise unknown("model name or folder", str(model), shipped_names())
 
 
 def load_model(model: files.StrPath | Model) -> Model:

@@ -23,6 +23,8 @@ _LARGEST_VALUE = 1e6  # far beyond any encoder's; a damaged float32 report still
 class NeuralCodec(Codec):
     """Any decoder with any encoder. The gNB has no encoder, and a UE may have no decoder."""
 
+    any_encoder = True
+
     def __init__(self, settings: dict[str, Any], shared: Arrays, private: Arrays) -> None:
         self.network = load_network(settings, shared | private)
         self.quantiser, self.shape = self.network.quantiser, self.network.shape

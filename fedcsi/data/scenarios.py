@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from fedcsi import cores, progress, registry
+from fedcsi.data import SCENARIOS
 from fedcsi.data.csifile import write_csi
 from fedcsi.data.dataset import MAX_SAMPLES, CsiSet, check_memory, collect
 from fedcsi.data.eigenvectors import EigenScenario
@@ -17,21 +18,6 @@ from fedcsi.data.outputs import check_output
 from fedcsi.errors import InputError
 from fedcsi.files import StrPath
 from fedcsi.validation import Settings, validate
-
-SCENARIOS = {
-    "cdl": "fedcsi.data.cdl:Cdl",
-    "cost2100-indoor": "fedcsi.data.cost2100:Indoor",
-    "cost2100-outdoor": "fedcsi.data.cost2100:Outdoor",
-    "cost2100-outdoor-los": "fedcsi.data.cost2100:OutdoorLos",
-    "uma": "fedcsi.data.systemlevel:Uma",
-    "umi": "fedcsi.data.systemlevel:Umi",
-    "rma": "fedcsi.data.systemlevel:Rma",
-    "inh": "fedcsi.data.systemlevel:Inh",
-    "uma-eigen": "fedcsi.data.eigenvectors:UmaEigen",
-    "umi-eigen": "fedcsi.data.eigenvectors:UmiEigen",
-    "rma-eigen": "fedcsi.data.eigenvectors:RmaEigen",
-    "inh-eigen": "fedcsi.data.eigenvectors:InhEigen",
-}
 
 
 def check_settings(scenario: str, settings: Mapping[str, Any]) -> Scenario | EigenScenario:

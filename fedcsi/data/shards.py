@@ -1,42 +1,36 @@
 """Rules that deal the samples of a set to UEs."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fedcsi import registry
+from fedcsi.data import RULES
 from fedcsi.data.dataset import CsiSet
 from fedcsi.errors import InputError
-
-# A rule takes the set, its indices in random order, the number of UEs and a generator.
-Rule = Callable[[CsiSet, np.ndarray, int, np.random.Generator], list[np.ndarray]]
 
 
 def deal(data: CsiSet, ues: int, rule: str, seed: int) -> list[np.ndarray]:
     """Return each UE's sample indices: a partition of the set, shuffled, with no part empty."""
-    registry.check(RULES, "shard rule", rule)
+    split = registry.load(RULES, "shard rule", rule)
     if ues < 1:
         raise InputError(f"the number of UEs must be at least 1 (got {ues})")
     if len(data) < ues:
         raise InputError(f"cannot deal {len(data)} samples to {ues} UEs; each needs at least one")
     rng = np.random.default_rng(seed)
-    shards = RULES[rule](data, rng.permutation(len(data)), ues, rng)
+    shards = split(data, rng.permutation(len(data)), ues, rng)
     return [rng.permutation(shard) for shard in shards]
 
 
-def _iid(data: CsiSet, order: np.ndarray, ues: int, rng: np.random.Generator) -> list[np.ndarray]:
+def iid(data: CsiSet, order: np.ndarray, ues: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Equal shares, at random."""
     return np.array_split(order, ues)
 
 
-def _uneven(
-    data: CsiSet, order: np.ndarray, ues: int, rng: np.random.Generator
-) -> list[np.ndarray]:
+def uneven(data: CsiSet, order: np.ndarray, ues: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Log-normal shares (σ = 1), at random."""
     return _cut(order, _apportion(len(order), rng.lognormal(size=ues)))
 
 
-def _environment(
+def environment(
     data: CsiSet, order: np.ndarray, ues: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """One environment for each UE, or whole environments where they outnumber the UEs."""
@@ -53,7 +47,7 @@ def _environment(
     return [part for g, n in zip(groups, counts, strict=True) for part in np.array_split(g, n)]
 
 
-def _position(
+def position(
     data: CsiSet, order: np.ndarray, ues: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Equal shares of compact regions, by halving along the longest side."""
@@ -84,11 +78,3 @@ def _apportion(total: int, weights: np.ndarray) -> np.ndarray:
 
 def _cut(indices: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     return np.split(indices, np.cumsum(sizes)[:-1])
-
-
-RULES: dict[str, Rule] = {
-    "iid": _iid,
-    "environment": _environment,
-    "position": _position,
-    "uneven": _uneven,
-}

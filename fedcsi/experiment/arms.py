@@ -33,7 +33,7 @@ def starting_model(
 
 def _seat(model: Model, groups: Sequence[Group]) -> tuple[Model, list[int]]:
     model.check_decoder()
-    if model.family == "neural" and any(g.encoder or g.task is not None for g in groups):
+    if model.kind.any_encoder and any(g.encoder or g.task is not None for g in groups):
         from fedcsi.adapt.seating import seat  # torch is slow to import
 
         return seat(model, groups)

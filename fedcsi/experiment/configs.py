@@ -1,6 +1,7 @@
 """Config files, found by path or by name, and `KEY=VALUE` overrides."""
 
 import copy
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -102,6 +103,11 @@ def _update(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     for key, value in changes.items():
         _assign(values, str(key), copy.deepcopy(value))
     return values
+
+
+def identity(*parts: Any) -> str:
+    """Return a digest of JSON values that together define a piece of work."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:

@@ -70,9 +70,7 @@ def _examples(job: Job, model: Model, fleet: list[Member]) -> list[Example]:
 
 def pairings(arms: Sequence[tuple[Job, Model]], fleet: list[Member]) -> list[Pairing]:
     """Read each network's reports with each decoder, if the arms start from several networks."""
-    networks = [
-        (job, model) for job, model in arms if model.family == "neural" and job.control != "local"
-    ]
+    networks = [(job, model) for job, model in arms if model.kind.any_encoder]
     if len({job.fingerprint for job, _ in networks}) < 2 or not arms[0][0].config.mismatch_samples:
         return []
     config, found = networks[0][0].config, []

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from fedcsi import arrays, files, registry, seeds
+from fedcsi import arrays, files, seeds
 from fedcsi.config import RunConfig, Source
 from fedcsi.csi.eigen import Ports
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.data.dataset import CsiSet, concatenate
-from fedcsi.data.shards import RULES, deal
+from fedcsi.data.shards import deal
 from fedcsi.data.sources import (
     DEFAULT_SAMPLES,
     DEFAULT_TEST_SAMPLES,
@@ -23,6 +23,7 @@ from fedcsi.data.sources import (
 )
 from fedcsi.data.streams import Arrivals, ShardStream, TimedStream, Window
 from fedcsi.errors import InputError
+from fedcsi.experiment.inputs import companions
 from fedcsi.experiment.timeline import build_arrivals, check_timelines, white_noise
 
 
@@ -79,10 +80,15 @@ def has_tests(config: RunConfig) -> bool:
     return tested.pop()
 
 
+def data_files(config: RunConfig, groups: Groups = None) -> list[str]:
+    """Return the data files that the config names."""
+    return [path for source in sources(config, groups) for path in source.files]
+
+
 def file_digests(config: RunConfig, groups: Groups = None) -> dict[str, str]:
-    """Return a digest of each data file."""
-    paths = [path for source in sources(config, groups) for path in (source.file, source.test_file)]
-    return {path: files.digest(path) for path in paths if path}
+    """Return a digest of each data file, and of each that is read with one."""
+    named = data_files(config, groups)
+    return {path: files.digest(path) for path in named + companions(named)}
 
 
 def fleet_ports(config: RunConfig, groups: Groups = None) -> Ports | None:
@@ -98,8 +104,6 @@ def fleet_ports(config: RunConfig, groups: Groups = None) -> Ports | None:
 
 def check_fleet(config: RunConfig, groups: Groups = None) -> tuple[int, int]:
     """Check the fleet's settings and files' layouts, and return the one shape of its CSI."""
-    for group in config.fleet:
-        registry.check(RULES, "shard rule", group.shards)
     ports = fleet_ports(config, groups)
     shapes = sorted({check_source(source) for source in sources(config, groups)})
     if len(shapes) > 1:

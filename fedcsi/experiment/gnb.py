@@ -7,15 +7,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fedcsi import files, progress
-from fedcsi.codecs.model import MANIFEST
+from fedcsi.codecs.folders import MANIFEST
 from fedcsi.config import RunConfig
 from fedcsi.errors import InputError
+from fedcsi.experiment.configs import identity
 from fedcsi.experiment.fleet import Survey, sources
 from fedcsi.experiment.node import BRIEF, PREPARE, SURVEY, Brief, enter
 from fedcsi.experiment.plan import make_plan
 from fedcsi.experiment.run import conclude, default_folder, is_finished, stage
-from fedcsi.experiment.trained import train_all
-from fedcsi.experiment.workspace import identity, workspace
+from fedcsi.experiment.train import train_all
+from fedcsi.experiment.workspace import workspace
 from fedcsi.federation.job import Job
 from fedcsi.flower import chores
 from fedcsi.flower.nodes import Nodes

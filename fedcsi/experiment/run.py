@@ -13,12 +13,13 @@ from fedcsi.codecs.model import load_model
 from fedcsi.config import RunConfig
 from fedcsi.experiment import crosschecks
 from fedcsi.experiment.assess import assess
+from fedcsi.experiment.configs import identity
 from fedcsi.experiment.fleet import Member, build_fleet, fleet_digest, has_tests, sources
 from fedcsi.experiment.plan import Plan, make_plan
 from fedcsi.experiment.reference import eigenvectors
 from fedcsi.experiment.site import settle
-from fedcsi.experiment.trained import train_all
-from fedcsi.experiment.workspace import identity, tidy, workspace
+from fedcsi.experiment.train import train_all
+from fedcsi.experiment.workspace import tidy, workspace
 from fedcsi.federation.adapted import adapted_model
 from fedcsi.federation.job import Job, load_jobs
 from fedcsi.federation.measures import Measures
@@ -39,12 +40,11 @@ def default_folder(plan: Plan, engine: str) -> Path:
 
 def execute(plan: Plan, engine: str, out: Path) -> None:
     """Run `plan` into `out`, going on from the last finished round if `out` has one."""
-    registry.check(ENGINES, "engine", engine)
     if is_finished(plan, out):
         return
     config = plan.config
     fleet_of = lru_cache(maxsize=1)(partial(build_fleet, config))  # one seed in memory at a time
-    with workspace(out, plan.digest) as root:
+    with workspace(out, plan.digest, plan.older.digest) as root:
         if config.train:
             (root / "begun").touch()  # keeps the folder this run's, should a training be cut short
             plan = make_plan(config, train_all(config, out))
@@ -67,7 +67,8 @@ def is_finished(plan: Plan, out: Path) -> bool:
     earlier = load_record(out)
     # Validation fills in the keys that are newer than the record.
     settings = validate(RunConfig, earlier.config).model_dump(mode="json")
-    if (settings, earlier.inputs) != (plan.config.model_dump(mode="json"), plan.inputs):
+    same_inputs = earlier.inputs in (plan.inputs, plan.older.inputs)
+    if not (same_inputs and settings == plan.config.model_dump(mode="json")):
         return False
     made = "fedcsi {fedcsi} on the {engine} engine".format_map(earlier.environment)
     progress.say(f"{out} holds this run already, made by {made}; nothing was run")
@@ -115,7 +116,7 @@ def conclude(
         trials.append(assess(root, job, base, state.ledger, absent))
         if fleet_of:
             crosschecks.extend(trials[-1], job, model, fleet_of(job.seed))
-        if job.seed == config.seeds[0]:
+        if job.seed == config.seeds[0] and method.one_decoder:
             first.append((job, model))
         notes += [
             f"{base.name} has already trained on {path}, so scores on that file flatter it."

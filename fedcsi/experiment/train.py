@@ -1,52 +1,66 @@
-"""Pretraining, from a training config to a model folder."""
+"""Pretraining, from a training config to a model folder: alone, or for the run that needs it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from os.path import isfile
 from pathlib import Path
 from typing import Any
 
 from fedcsi import files, progress, registry
-from fedcsi.adapt.trainers import TRAINERS
-from fedcsi.codecs.model import MANIFEST, Model, load_model
-from fedcsi.errors import InputError
-from fedcsi.experiment.workspace import identity, tidy, workspace
+from fedcsi.adapt.trainers import TRAINERS, UNTRAINED
+from fedcsi.codecs.folders import MANIFEST
+from fedcsi.codecs.model import Model, load_model
+from fedcsi.config import RunConfig
+from fedcsi.errors import within
+from fedcsi.experiment.configs import identity
+from fedcsi.experiment.inputs import companions, named_files
+from fedcsi.experiment.lineup import recipes
+from fedcsi.experiment.workspace import tidy, workspace
 
 
 def train_model(values: dict[str, Any], out: Path) -> Model:
     """Run the trainer that `values` names into `out`, resuming if `out` has a checkpoint."""
-    if "trainer" not in values:
-        raise InputError(f"a training config needs the key 'trainer': {', '.join(TRAINERS)}")
-    digest = training_digest(values)
+    named, beside = _digests(values), list(map(files.digest, companions(named_files(values))))
+    # Work from 0.2.0 knows the named files alone.
+    digests = [identity(values, named + beside), identity(values, named)]
     if (out / MANIFEST).is_file():
         earlier = load_model(out)
-        if earlier.provenance.get("config_digest") == digest:
+        if earlier.provenance.get("config_digest") in digests:
             progress.say(f"{out} holds this model already")
             tidy(out)
             return earlier
 
     trainer = registry.load(TRAINERS, "trainer", str(values["trainer"]))
-    with workspace(out, digest) as work:
-        model = trainer({k: v for k, v in values.items() if k != "trainer"}, work / "training")
-        provenance = model.provenance | {"config_digest": digest, "files": _inputs(values)}
+    with workspace(out, *digests) as work:
+        model = trainer(_settings(values), work / "training")
+        provenance = model.provenance | {"config_digest": digests[0], "files": named}
         replace(model, provenance=provenance).save(out)
     return load_model(out)
 
 
+def untrained(name: str, values: dict[str, Any]) -> Model:
+    """Check a run's recipe, and return a model that has the layout of its result."""
+    with within(f"train.{name}"):
+        return registry.load(UNTRAINED, "trainer", str(values["trainer"]))(_settings(values))
+
+
+def train_all(config: RunConfig, out: Path) -> dict[str, Path]:
+    """Train what is not yet there, and return each model's folder."""
+    parent = Path(config.trained_folder) if config.trained_folder else out / "trained"
+    folders = {}
+    for name, values in recipes(config).items():
+        progress.say(f"training {name}")
+        folders[name] = parent / f"{files.slug(name)}-{training_digest(values)[:8]}"
+        train_model(values, folders[name])
+    return folders
+
+
 def training_digest(values: dict[str, Any]) -> str:
     """Return a digest of a training config and of the files that it names."""
-    return identity(values, _inputs(values))
+    return identity(values, _digests(values))
 
 
-def _inputs(values: dict[str, Any]) -> list[str]:
-    # Unlike Path.is_file, isfile takes any text.
-    return sorted(map(files.digest, filter(isfile, strings(values))))
+def _digests(values: dict[str, Any]) -> list[str]:
+    return sorted(map(files.digest, named_files(values)))
 
 
-def strings(value: Any) -> Iterator[str]:
-    """Yield every string of a config: each trainer has its own keys for files."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
+def _settings(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key != "trainer"}

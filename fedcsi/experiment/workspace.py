@@ -1,12 +1,9 @@
 """An output folder while it is being made: locked, resumable, and never another result's."""
 
-import hashlib
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -27,15 +24,16 @@ _RESULTS = (
 )
 
 
-def identity(*parts: Any) -> str:
-    """Return a digest of JSON values that together define a piece of work."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
-
-
 def tidy(out: Path) -> None:
     """Remove the checkpoints that a process, killed as it finished, left beside its result."""
     if (out / WORK / _IDENTITY).exists():
         shutil.rmtree(out / WORK, ignore_errors=True)
+
+
+def check_folder(out: Path) -> None:
+    """Raise `InputError` if a file is where the output folder is to be."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; name a folder to write")
 
 
 def take_lock(path: Path, out: Path) -> BaseFileLock:
@@ -49,14 +47,14 @@ def take_lock(path: Path, out: Path) -> BaseFileLock:
 
 
 @contextmanager
-def workspace(out: Path, digest: str) -> Iterator[Path]:
+def workspace(out: Path, digest: str, *older: str) -> Iterator[Path]:
     """Yield the folder for checkpoints under `out`, which is removed when the block succeeds.
 
     After a failure it stays if it holds anything, and a call with the same `digest` resumes.
+    `older` digests are those that earlier versions of fedcsi gave the same work.
     """
     work = out / WORK
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file; name a folder to write")
+    check_folder(out)
     if not (work / _LOCK).exists():
         taken = [path for pattern in (*_RESULTS, f"{WORK}/*") for path in out.glob(pattern)]
         if taken:
@@ -69,7 +67,7 @@ def workspace(out: Path, digest: str) -> Iterator[Path]:
     lock = take_lock(work / _LOCK, out)
     done = False
     try:
-        if (work / _IDENTITY).exists() and (work / _IDENTITY).read_text() != digest:
+        if (work / _IDENTITY).exists() and (work / _IDENTITY).read_text() not in (digest, *older):
             raise InputError(
                 f"{out} holds unfinished work with other settings or data; resume it with the "
                 "same ones, name another folder, or remove that one"

@@ -7,15 +7,8 @@ import numpy as np
 from fedcsi import arrays
 from fedcsi.arrays import Arrays
 from fedcsi.config import FederationSettings
+from fedcsi.federation import AGGREGATORS as AGGREGATORS  # plugins import it from here
 from fedcsi.federation.method import Reply
-
-AGGREGATORS = {
-    "fedavg": "fedcsi.federation.aggregation:FedAvg",
-    "fedprox": "fedcsi.federation.aggregation:FedProx",
-    "fedadam": "fedcsi.federation.aggregation:FedAdam",
-    "trimmed-mean": "fedcsi.federation.aggregation:TrimmedMean",
-    "median": "fedcsi.federation.aggregation:Median",
-}
 
 
 def is_statistic(name: str) -> bool:

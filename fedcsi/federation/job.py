@@ -22,9 +22,10 @@ from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
 from fedcsi import files, registry
 from fedcsi.codecs.model import Model, load_model
-from fedcsi.config import RunConfig
+from fedcsi.config import FEDERATED, RunConfig
 from fedcsi.errors import InputError, RunError
-from fedcsi.federation.method import CONTROLS, METHODS, Method
+from fedcsi.federation import CONTROLS, METHODS
+from fedcsi.federation.method import Method
 
 #: A path that comes back from JSON byte for byte, even if it is not UTF-8.
 JsonPath = Annotated[
@@ -53,7 +54,7 @@ class Job(BaseModel):
     shape: tuple[int, int]
     #: Each UE's payload for the model's own reports.
     bits: list[int]
-    control: str = "federated"
+    control: str = FEDERATED
     #: The folder of the codec that a badly served UE falls back to. Its flag costs one more bit.
     fallback: JsonPath | None = None
     #: Digests of the files that the model has trained on once the job is done.
@@ -75,7 +76,7 @@ class Job(BaseModel):
 
     def controlled(self, method: Method) -> Method:
         """Return `method`, within the job's control if it has one."""
-        if self.control == "federated":
+        if self.control == FEDERATED:
             return method
         return registry.load(CONTROLS, "control", self.control)(method, self)
 

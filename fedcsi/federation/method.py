@@ -17,27 +17,7 @@ from fedcsi.arrays import Arrays
 from fedcsi.codecs.model import Model
 from fedcsi.config import Group, RunConfig
 from fedcsi.data.dataset import CsiSet
-
-METHODS = {
-    "frozen": "fedcsi.federation.methods.frozen:Frozen",
-    "dt": "fedcsi.federation.methods.neural:DirectTransfer",
-    "da-d": "fedcsi.federation.methods.neural:DistributionAdaptation",
-    "da-f": "fedcsi.federation.methods.neural:FeatureAdaptation",
-    "da-h": "fedcsi.federation.methods.neural:HybridAdaptation",
-    "encoder-only": "fedcsi.federation.methods.neural:EncoderOnly",
-    "joint": "fedcsi.federation.methods.multitask:Joint",
-    "hard-sharing": "fedcsi.federation.methods.multitask:HardSharing",
-    "atc-federated": "fedcsi.federation.methods.atc:Federated",
-    "atc-reports": "fedcsi.federation.methods.atc:FromReports",
-    "klt": "fedcsi.federation.methods.klt:KltFit",
-}
-
-#: Ways to run any method without federating it. Each wraps the method, and is built with the job.
-CONTROLS = {
-    "local": "fedcsi.federation.methods.controls:LocalOnly",
-    "pooled": "fedcsi.federation.methods.controls:Pooled",
-    "pooled-atc": "fedcsi.federation.methods.controls:PooledReports",
-}
+from fedcsi.federation import METHODS as METHODS  # plugins import it from here
 
 #: The server's memory whose names start with this outlasts a rollback and a change of scenario.
 LASTING = "lasting/"
@@ -161,6 +141,10 @@ class Method(ABC):
     families: tuple[str, ...] | None
     #: The number of rounds, unless the config sets `federation.rounds`.
     default_rounds: int
+    #: False if it keeps the pretrained model, whatever number of rounds the config sets.
+    adapts = True
+    #: Whether the gNB ends with one decoder that reads the reports of any UE.
+    one_decoder = True
     #: Whether each round already ends in a vote of the method's own.
     votes = False
     #: Whether it can also run on one UE alone, or at the gNB: see `CONTROLS`.
@@ -179,7 +163,7 @@ class Method(ABC):
     @property
     def rounds(self) -> int:
         """The number of rounds on fixed shards; 0 if the method never adapts."""
-        return self.config.federation.rounds or self.default_rounds
+        return (self.config.federation.rounds or self.default_rounds) if self.adapts else 0
 
     def adapted_settings(self) -> dict[str, object]:
         """Return the codec settings that go with the adapted arrays."""

@@ -14,31 +14,12 @@ from torch import nn
 from fedcsi import registry, spares
 from fedcsi.arrays import Arrays
 from fedcsi.errors import InputError
+from fedcsi.models import ARCHITECTURES, ENCODERS, check_encoder
 from fedcsi.models.layers import randomise
 from fedcsi.validation import Settings, validate
 
 if TYPE_CHECKING:
     from fedcsi.models.base import Network
-
-#: Decoders, each with the codeword that it reads. Each has an encoder of the same name.
-ARCHITECTURES = {
-    "hybridcvlnet": "fedcsi.models.hybridcvlnet:HybridCvlNet",
-    "csinet": "fedcsi.models.zoo.csinet:CsiNet",
-    "crnet": "fedcsi.models.zoo.crnet:CrNet",
-    "clnet": "fedcsi.models.zoo.clnet:ClNet",
-    "stnet": "fedcsi.models.zoo.stnet:StNet",
-    "cvlnet": "fedcsi.models.zoo.cvlnet:CvlNet",
-}
-
-#: Modules, built from a number of values, that map `[batch, 2, angle, delay]` to `[batch, value]`.
-ENCODERS: dict[str, Any] = {
-    "hybridcvlnet": "fedcsi.models.hybridcvlnet:Body",
-    "csinet": "fedcsi.models.zoo.csinet:Encoder",
-    "crnet": "fedcsi.models.zoo.crnet:Encoder",
-    "clnet": "fedcsi.models.zoo.clnet:Encoder",
-    "stnet": "fedcsi.models.zoo.stnet:Encoder",
-    "cvlnet": "fedcsi.models.zoo.cvlnet:Encoder",
-}
 
 #: Arrays whose names start with this stay on the UE. All others are shared.
 PRIVATE = "encoder."
@@ -105,10 +86,8 @@ class NetworkSettings(Settings):
 
 def encoder_class(name: str) -> Callable[[int], nn.Module]:
     """Return what builds the encoder `name`, or raise `InputError`."""
-    try:
-        return registry.load(ENCODERS, "encoder", name)
-    except InputError as error:
-        raise InputError(f"{error} (name the file of your own in {registry.PLUGINS})") from None
+    check_encoder(name)
+    return registry.load(ENCODERS, "encoder", name)
 
 
 def load_network(settings: dict[str, Any], weights: Arrays, use: str = "coding") -> "Network":

@@ -172,7 +172,6 @@ def test_output_goes_through_a_link_and_never_replaces_a_special_file(fedcsi):
     ("line", "absent"),
     [
         ("--help", "numpy"),
-        ("run roundz=1", "torch"),
         (f"eval {NET} in.h5", "flwr"),
         ("eval atc in.h5", "torch"),
     ],
@@ -182,3 +181,51 @@ def test_heavy_imports_are_lazy(fedcsi, line, absent):
     result = subprocess.run([sys.executable, "-c", code, "", *line.split()], capture_output=True)
     modules = result.stdout.decode().splitlines()[-1].split()
     assert "typer" in modules and absent not in modules
+
+
+QUICK_MISTAKES = {
+    "run roundz=1": "unknown key",
+    "run methods=dah": "unknown method",
+    "run model=hybridcvlnet16": "unknown model",
+    "run 'methods=[{method: dt, control: pool}]'": "unknown control",
+    "run 'methods=[{method: dt, set: {federation.aggregator: mean}}]'": "unknown aggregator",
+    "run data=indoor": "unknown scenario",
+    "run data=missing.h5": "missing.h5 does not exist",
+    "run shards=env": "unknown shard rule",
+    "run encoder=crnt": "unknown encoder",
+    "run --engine docker": "unknown engine",
+    "run drift online.fallback=top": "unknown model",
+    "run model=own train.own.network.architecture=crnt": "train.own: unknown architecture",
+    "adapt atc in.h5 --method fed --out x": "unknown method",
+    "adapt act in.h5 --out x": "unknown model",
+    "adapt atc missing.h5 --out x": "missing.h5 does not exist",
+    "adapt atc in.h5 --test missing.h5 --out x": "missing.h5 does not exist",
+    "adapt atc in.h5 --engine docker --out x": "unknown engine",
+    "sweep demo uess=2,4": "unknown key",
+    "sweep demo federation.aggregator=fedavg,mean": "at federation.aggregator=mean: unknown",
+    "train train-klt trainer=kl --out x": "unknown trainer",
+    "train train-klt data=missing.h5 --out x": "missing.h5 does not exist",
+    "train train-atc 'sources=[{scenario: cld}]' --out x": "unknown scenario",
+    "train train-crnet-16 'tasks=[{encoder: crnt}]' --out x": "unknown encoder",
+    "train train-separate pairs=missing --out x": "missing does not exist",
+    # The plugin's method counts, so the mistake is the one that is checked after it.
+    "run methods=mine data=indoor": "unknown scenario",
+}
+
+
+def test_a_wrong_name_is_told_before_any_slow_library_is_imported(fedcsi):
+    Path("plugin.py").write_text("from fedcsi.federation import METHODS; METHODS['mine'] = 'a:B'")
+    code = (
+        "import shlex, sys; from fedcsi.cli.main import main\n"
+        "assert all(main(shlex.split(line)) == 2 for line in sys.argv[1:]); print(*sys.modules)"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", code, *QUICK_MISTAKES],
+        env=os.environ | {"FEDCSI_PLUGINS": "plugin.py"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    for message, told in zip(QUICK_MISTAKES.values(), result.stderr.splitlines(), strict=True):
+        assert message in told
+    assert not {"numpy", "h5py", "scipy", "torch", "flwr", "ray"} & set(result.stdout.split())

@@ -1,3 +1,5 @@
+from pkgutil import resolve_name
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from fedcsi import api
 from fedcsi.config import RunConfig
 from fedcsi.experiment.configs import load_config, parse_overrides, shipped_configs
+from fedcsi.experiment.names import checked_run
 from fedcsi.experiment.plan import make_plan
 from fedcsi.validation import validate
 
@@ -123,4 +126,18 @@ def test_an_arm_changes_only_the_keys_that_it_sets():
     "name", [n for n in shipped_configs() if not {"trainer", "sweep"} & load_config(n).keys()]
 )
 def test_every_shipped_experiment_is_valid(name):
-    assert make_plan(validate(RunConfig, load_config(name))).jobs
+    assert make_plan(checked_run(load_config(name))).jobs
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "federation.method:METHODS",
+        "federation.aggregation:AGGREGATORS",
+        "models.networks:ENCODERS",
+        "data.scenarios:SCENARIOS",
+    ],
+)
+def test_a_plugin_finds_each_registry_where_the_manual_of_0_2_had_it(place):
+    package, name = place.partition(".")[0], place.partition(":")[2]
+    assert resolve_name(f"fedcsi.{place}") is resolve_name(f"fedcsi.{package}:{name}")

@@ -11,7 +11,7 @@ from fedcsi.codecs.bank import make_bank
 from fedcsi.config import RunConfig
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.experiment.configs import load_config, shipped_configs
-from fedcsi.experiment.trained import arms_of, model_names, recipes
+from fedcsi.experiment.lineup import recipes, used_models
 from fedcsi.federation import wire
 from fedcsi.federation.ue import Responder
 from fedcsi.models.networks import ENCODERS, Card
@@ -167,7 +167,7 @@ def test_each_reproduction_has_both_scales_and_names_models_that_exist(name):
         validate(RunConfig, load_config(name, {"scale": s})) for s in ("small", "paper")
     )
     for config in small, paper:
-        named = {model for arm in arms_of(config) for model in model_names(arm)}
+        named = set(used_models(config))
         assert named <= shipped | set(recipes(config))
     assert min(values["samples"] for values in recipes(paper).values()) >= 112_000
 

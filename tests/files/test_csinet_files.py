@@ -1,17 +1,23 @@
 """The CsiNet files, against the formulas that their authors publish."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.io import savemat
 
 from fedcsi import api
 from fedcsi.config import RunConfig, Source
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.data.csifile import peek, read_csi
 from fedcsi.data.sources import draw
-from fedcsi.experiment import trained
+from fedcsi.experiment import lineup
 from fedcsi.experiment.configs import load_config, shipped_configs
 from fedcsi.experiment.fleet import sources
+from fedcsi.experiment.plan import make_plan
+from fedcsi.experiment.workspace import workspace
+from fedcsi.records import load_record
 from fedcsi.validation import validate
 
 
@@ -117,7 +123,7 @@ def test_one_key_points_a_reproduction_at_the_files(folder, name, scale):
         (str(folder / f"DATA_Htrain{place}.mat"), str(folder / f"DATA_Htest{place}.mat"))
         for place in places
     ]
-    recipes = str(trained.recipes(config))
+    recipes = str(lineup.recipes(config))
     assert "cost2100-" not in recipes and "DATA_Htest" not in recipes
     assert ("DATA_Htrain" in recipes) == name.startswith("multitask")
 
@@ -142,3 +148,34 @@ def test_the_validation_file_makes_up_for_too_few_samples(folder):
         assert (overlap > 0.999).any(axis=0).sum() == count
     with pytest.raises(api.InputError, match="17 samples are asked"):
         draw(source, 17, 0, seed=0)
+
+
+def test_a_change_to_a_file_that_is_read_unasked_is_noticed(folder, tmp_path):
+    train, out = folder / "DATA_Htrainin.mat", tmp_path / "out"
+    config = {"model": "topk", "ues": 1, "samples": 11, "source_test_samples": 0}
+    config["data"] = {"file": str(train), "test_file": str(folder / "DATA_Htestin.mat")}
+    training = {"trainer": "klt", "data": str(train), "samples": 11}
+    savemat(folder / "DATA_HtestFin_all.mat", {"HF_all": np.resize(HF_ALL, (8, 4000))})
+
+    # Work that 0.2.0 began, and work that it finished, have no digest of those files.
+    older = make_plan(RunConfig(**config)).older
+    assert len(older.inputs) == 3
+    with suppress(KeyboardInterrupt), workspace(out, older.digest) as work:
+        (work / "begun").touch()
+        raise KeyboardInterrupt
+    api.run(config, out=out)
+    load_record(out).model_copy(update={"inputs": older.inputs}).save(tmp_path / "finished")
+    assert api.run(config, out=tmp_path / "finished").report
+
+    api.train(training, out=tmp_path / "model")
+    for name, changed in (
+        ("DATA_HtestFin_all.mat", {"HF_all": np.resize(2 * HF_ALL, (8, 4000))}),
+        ("DATA_Hvalin.mat", {"HT": rows(channels(8, 9))}),
+    ):
+        before = make_plan(RunConfig(**config)).digest
+        savemat(folder / name, changed)
+        assert make_plan(RunConfig(**config)).digest != before
+        with pytest.raises(api.InputError, match="another result"):
+            api.run(config, out=out)
+    with pytest.raises(api.InputError, match="another result"):
+        api.train(training, out=tmp_path / "model")

@@ -21,6 +21,10 @@ def grid_of(line, config="demo"):
     return read_grid(config, parse_overrides(line.split()))
 
 
+def cells_of(grid):
+    return plan_cells(grid.runs(), grid.seeds)
+
+
 @pytest.mark.parametrize(
     ("line", "axes"),
     [
@@ -82,7 +86,7 @@ def test_the_shard_size_sets_the_samples_of_each_group():
 
 @pytest.mark.parametrize("scale", ["small", "full"])
 def test_the_client_sweep_spans_4_to_1024_ues_with_equal_shards(scale):
-    cells = plan_cells(grid_of(f"scale={scale}", "clients"))
+    cells = cells_of(grid_of(f"scale={scale}", "clients"))
     sizes = {cell.order.values["ues"]: cell.order.values["samples"] for cell in cells}
     assert (min(sizes), max(sizes)) == (4, 1024)
     assert len({samples / ues for ues, samples in sizes.items()}) == 1
@@ -91,7 +95,7 @@ def test_the_client_sweep_spans_4_to_1024_ues_with_equal_shards(scale):
 def test_a_cell_is_known_by_its_settings_and_the_content_of_its_inputs(tmp_path, monkeypatch):
     def digests(**overrides):
         config = TOPK | {"data": str(tmp_path / "h.h5")}
-        return {cell.digest for cell in plan_cells(read_grid(config, overrides))}
+        return {cell.digest for cell in cells_of(read_grid(config, overrides))}
 
     api.generate_file("cdl", 20, tmp_path / "h.h5", seed=1)
     first, grown = digests(), digests(ues=[1, 2], seeds=[0, 1], name="other", validation=[0.1, 0.2])
@@ -108,7 +112,7 @@ def test_the_files_that_go_with_a_csinet_file_travel_with_it(tmp_path, monkeypat
     names = ["DATA_Htrainin.mat", "DATA_Hvalin.mat"]
     for name in [*names, "DATA_Hvalout.mat"]:
         savemat(name, {"HT": 0.5 + np.random.default_rng(0).normal(0, 0.01, (20, 2048))})
-    (cell,) = plan_cells(read_grid(TOPK, {"data": names[0]}))
+    (cell,) = cells_of(read_grid(TOPK, {"data": names[0]}))
     assert cell.order.needs == names
 
 

@@ -15,8 +15,8 @@ import pytest
 
 from fedcsi import api
 from fedcsi.cli.main import main
-from fedcsi.codecs.model import SHIPPED
-from fedcsi.data.shards import RULES
+from fedcsi.codecs.folders import SHIPPED
+from fedcsi.data import RULES
 from fedcsi.flower.ray import offline_environment
 from fedcsi.records import load_record
 from fedcsi.sweeps import sweep
@@ -31,7 +31,7 @@ import json, os, signal, time
 from pathlib import Path
 from threadpoolctl import threadpool_info
 from fedcsi import cores
-from fedcsi.data.shards import RULES
+from fedcsi.data.shards import RULES, iid
 
 NOTES = Path({notes!r})
 
@@ -41,7 +41,7 @@ def rule(name, act):
         with (NOTES / name).open("a") as file:
             print(json.dumps([max(threads), os.getcwd()]), file=file)
         act(len((NOTES / name).read_text().splitlines()))
-        return RULES["iid"](*arguments)
+        return iid(*arguments)
     RULES[name] = deal
 
 def wait_for_two(attempt):

@@ -1,29 +1,24 @@
 """From a grid to its cells, each of them checked as `fedcsi run` would check it."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from os.path import isfile
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from fedcsi import files, progress
-from fedcsi.codecs.model import MANIFEST, shipped_names
+from fedcsi.codecs.folders import MANIFEST, shipped_names
 from fedcsi.config import RunConfig
 from fedcsi.data.csifile import peek
-from fedcsi.data.foreign.csinet import response_file, rows_file, validation_file
 from fedcsi.data.sources import DEFAULT_SAMPLES
 from fedcsi.errors import InputError
-from fedcsi.experiment.fleet import sources
+from fedcsi.experiment.configs import identity
+from fedcsi.experiment.fleet import data_files
+from fedcsi.experiment.inputs import companions, named_files
+from fedcsi.experiment.lineup import recipes, used_models
 from fedcsi.experiment.plan import Plan, make_plan
-from fedcsi.experiment.sweep.grid import Grid
+from fedcsi.experiment.sweep.grid import Run, at
 from fedcsi.experiment.sweep.record import describe
 from fedcsi.experiment.sweep.task import Order, input_digests, plugins
-from fedcsi.experiment.train import strings
-from fedcsi.experiment.trained import arms_of, model_names, recipes
-from fedcsi.experiment.workspace import identity
-from fedcsi.validation import validate
 
 DIGEST_LENGTH = 12
 
@@ -43,24 +38,13 @@ class Cell(BaseModel):
         return describe(self.point, self.seed)
 
 
-def plan_cells(grid: Grid) -> list[Cell]:
+def plan_cells(runs: list[Run], seeds: list[int]) -> list[Cell]:
     """Return the cells, seed by seed, so that a sweep cut short has covered its grid."""
-    configs = []
-    seen: dict[str, str] = {}
-    for point in grid.points():  # the quick checks of all points come first
-        with _naming(point):
-            values = grid.values_at(point)
-            config = validate(RunConfig, values)
-        if (key := identity(config.model_dump())) in seen:
-            raise InputError(f"the grid has {seen[key]} twice")
-        seen[key] = describe(point)
-        configs.append((point, values, config))
-
-    cells: dict[int, list[Cell]] = {seed: [] for seed in grid.seeds}
+    cells: dict[int, list[Cell]] = {seed: [] for seed in seeds}
     code = [files.digest(path) for path in plugins()]
-    with progress.bar("checking the grid", len(configs)) as advance:
-        for point, values, config in configs:
-            with _naming(point):
+    with progress.bar("checking the grid", len(runs)) as advance:
+        for point, values, config in runs:
+            with at(point):
                 plan = make_plan(config)
                 _check_shards(config)
             settings = plan.config.model_dump(mode="json", exclude={"name", "trained_folder"})
@@ -72,14 +56,6 @@ def plan_cells(grid: Grid) -> list[Cell]:
                 own.append(Cell(point=point, seed=seed, digest=digest, order=order))
             advance(1)
     return [cell for own in cells.values() for cell in own]
-
-
-@contextmanager
-def _naming(point: Mapping[str, Any]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"at {describe(point)}: {error}" if point else str(error)) from None
 
 
 def _check_shards(config: RunConfig) -> None:
@@ -98,14 +74,11 @@ def _needs(plan: Plan) -> list[str]:
     """Return the user's files and folders that a run reads, as the config names them."""
     trainings = recipes(plan.config)
     config = plan.config
-    models = [name for arm in arms_of(config) for name in model_names(arm) or [config.model]]
+    models = used_models(config)
     models += [str(job.config.online.fallback) for job in plan.jobs if job.fallback]
     own = set(models) - {*shipped_names(), *trainings}
-    own.update(path for s in sources(config) for path in (s.file, s.test_file) if path)
-    own.update(filter(isfile, strings(trainings)), plugins())
+    own.update(data_files(config), named_files(trainings), plugins())
     for name in trainings if config.trained_folder else []:
         pattern = f"*-{plan.inputs[name][:8]}/{MANIFEST}"
         own.update(str(p.parent) for p in Path(config.trained_folder or "").glob(pattern))
-    for beside in (rows_file, validation_file, response_file):  # read unasked, if they are there
-        own |= {str(other) for name in own if (other := beside(Path(name)))}
-    return sorted(own)
+    return sorted(own.union(companions(own)))

@@ -18,7 +18,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedcsi import files
-from fedcsi.codecs.model import MANIFEST
+from fedcsi.codecs.folders import MANIFEST
 from fedcsi.experiment.sweep.cluster import TIDY_SECONDS, Batch, Event
 from fedcsi.experiment.sweep.record import FAILURE
 from fedcsi.experiment.sweep.run import ATTEMPTS, WITH_MODELS

@@ -4,19 +4,20 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from os.path import isfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from fedcsi import files
 from fedcsi.config import Commas, Group, RunConfig
-from fedcsi.errors import InputError
-from fedcsi.experiment.configs import Config, load_config, parse_overrides
-from fedcsi.experiment.sweep.record import word
-from fedcsi.experiment.workspace import identity
+from fedcsi.errors import InputError, within
+from fedcsi.experiment.configs import Config, identity, load_config, parse_overrides
+from fedcsi.experiment.names import checked_run
+from fedcsi.experiment.sweep.record import describe, word
 from fedcsi.validation import validate
 
 MAX_CELLS = 10_000
@@ -28,6 +29,14 @@ _SECTION, _LINK = "sweep", "+"
 _WITH_COMMAS = {"name", "label"} | {
     key for key, field in RunConfig.model_fields.items() if Commas in field.metadata
 }
+
+
+class Run(NamedTuple):
+    """A point of the grid, with its config as written and as checked. Neither has the seeds."""
+
+    point: dict[str, Any]
+    values: dict[str, Any]
+    config: RunConfig
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,17 @@ class Grid:
         for values in itertools.product(*self.axes.values()):
             yield dict(zip(self.axes, values, strict=True))
 
+    def runs(self) -> list[Run]:
+        """Return the run of each point, or raise `InputError` for a wrong key or name in any."""
+        runs: dict[str, Run] = {}
+        for point in self.points():
+            with at(point):
+                values = self.values_at(point)
+                run = Run(point, values, checked_run(values))
+            if (first := runs.setdefault(identity(run.config.model_dump()), run)) is not run:
+                raise InputError(f"the grid has {describe(first.point)} twice")
+        return list(runs.values())
+
     def values_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """Return the run config of a point, without seeds."""
         changes = dict(self.fixed)
@@ -68,6 +88,11 @@ class Grid:
             for own, group in zip(values.get("groups") or [values], fleet, strict=True):
                 own["samples"] = shard * group.ues
         return values
+
+
+def at(point: Mapping[str, Any]) -> AbstractContextManager[None]:
+    """Name `point` in an `InputError` from the block."""
+    return within(f"at {describe(point)}" if point else "")
 
 
 def read_grid(config: Config, overrides: Mapping[str, Any]) -> Grid:

@@ -17,7 +17,7 @@ from fedcsi.experiment.sweep.cluster import running
 from fedcsi.experiment.sweep.grid import Grid
 from fedcsi.experiment.sweep.record import CELLS, SWEEP, CellRecord, SweepRecord, load_sweep
 from fedcsi.experiment.sweep.task import Site, plugins
-from fedcsi.experiment.workspace import take_lock
+from fedcsi.experiment.workspace import check_folder, take_lock
 from fedcsi.records import RECORD, load_record
 
 ATTEMPTS = 3
@@ -31,8 +31,7 @@ _TAKEN = (RECORD, "model.json", "report.html", "report.csv", "unfinished", _SCRA
 @contextmanager
 def claimed(out: Path) -> Iterator[None]:
     """Hold `out` for one sweep, unless it is another kind of result or in use."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file; name a folder to write")
+    check_folder(out)
     if (out / SWEEP).exists():
         load_sweep(out)  # never overwrite a newer format, or another program's file
     elif taken := [name for name in _TAKEN if (out / name).exists()]:

@@ -21,10 +21,11 @@ from pydantic import BaseModel
 from fedcsi import cores, files, registry
 from fedcsi.config import RunConfig
 from fedcsi.errors import InputError, RunError
+from fedcsi.experiment.lineup import recipes
 from fedcsi.experiment.plan import Plan, make_plan
 from fedcsi.experiment.run import execute
 from fedcsi.experiment.sweep.record import LOG
-from fedcsi.experiment.trained import recipes, train_all
+from fedcsi.experiment.train import train_all
 from fedcsi.flower.children import ONE_THREAD
 from fedcsi.records import RECORD
 from fedcsi.validation import validate

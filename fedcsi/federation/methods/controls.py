@@ -85,6 +85,8 @@ class LocalOnly(_Control):
     adaptation on a timeline.
     """
 
+    one_decoder = False
+
     def model_with(self, shared: Arrays, private: Callable[[int], Arrays]) -> Model:
         own = self.inner.model_with(shared | arrays.under(OWN_DECODER, private(0)), private)
         return replace(own, shared=shared)

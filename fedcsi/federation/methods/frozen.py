@@ -5,14 +5,10 @@ from fedcsi.federation.method import Method, Outcome, Round, Ue
 
 
 class Frozen(Method):
-    """Keep the pretrained model, whatever number of rounds the other methods get."""
+    """Keep the pretrained model."""
 
     families = None
-    default_rounds = 0
-
-    @property
-    def rounds(self) -> int:
-        return 0
+    adapts = False
 
     def serve(self, round: Round) -> Outcome:
         return Outcome(None)

@@ -13,7 +13,8 @@ from fedcsi.arrays import Arrays
 from fedcsi.codecs.mapped import as_channels, channel_bits
 from fedcsi.codecs.model import DISCRIMINATOR, OWN_DECODER, Model
 from fedcsi.config import RunConfig
-from fedcsi.federation.aggregation import AGGREGATORS, FedAvg, is_statistic
+from fedcsi.federation import AGGREGATORS
+from fedcsi.federation.aggregation import FedAvg, is_statistic
 from fedcsi.federation.compression import Packer
 from fedcsi.federation.method import TRAINING_STATE, Method, Outcome, Reply, Round, Ue, like
 from fedcsi.federation.screening import SUSPECTS, screen_changes
