@@ -103,7 +103,7 @@ class _Service:
     due: float = 0.0
     process: subprocess.Popen[bytes] = field(init=False)
     _running: ExitStack = field(default_factory=ExitStack)
-    _shown: int = 0
+    _shown_bytes: int = 0
 
     @property
     def log(self) -> Path:
@@ -117,18 +117,20 @@ class _Service:
             started = child(command, os.environ | own, stderr=log)
             self.process = self._running.enter_context(started)
         self.due = time.monotonic() + min(2**self.starts, _LONGEST_PAUSE_SECONDS)
-        self.starts, self._shown = self.starts + 1, 0
+        self.starts, self._shown_bytes = self.starts + 1, 0
 
     def stop(self) -> None:
         self._running.close()
 
     def show(self) -> None:
         """Pass on the new lines of the log, but for an error, which `failure` has."""
-        lines = self.log.read_text(errors="replace").split("\n")[:-1]
-        for line in lines[self._shown :]:
-            if not line.startswith(_ERROR):
-                progress.say(line)
-        self._shown = len(lines)
+        with self.log.open("rb") as log:
+            log.seek(self._shown_bytes)
+            lines = log.read().split(b"\n")[:-1]
+        for line in lines:
+            self._shown_bytes += len(line) + 1
+            if not (text := line.decode(errors="replace")).startswith(_ERROR):
+                progress.say(text)
 
     def failure(self) -> Exception:
         status, lines = self.process.returncode, self.log.read_text(errors="replace").splitlines()

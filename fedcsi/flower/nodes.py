@@ -18,6 +18,8 @@ _START_SECONDS = 600
 #: The wait for a node to come back, or to finish late work. Flower lets a killed one in after 60.
 _GRACE_SECONDS = 90
 _POLL_SECONDS = 0.01
+#: By default Flower gives a message up after 12 hours, which a node with many UEs may need.
+_TTL_SECONDS = 365 * 24 * 3600
 
 
 class NodeLost(RunError):
@@ -60,7 +62,10 @@ class Nodes:
         replies: dict[int, RecordDict | str] = dict.fromkeys(contents, LATE)
         while sent or unsent:
             if free := [node for node in unsent if node not in self._overdue.values()]:
-                outgoing = [Message(unsent.pop(node), self._ids[node], kind) for node in free]
+                outgoing = [
+                    Message(unsent.pop(node), self._ids[node], kind, ttl=_TTL_SECONDS)
+                    for node in free
+                ]
                 sent.update(zip(self._grid.push_messages(outgoing), free, strict=True))
             time.sleep(min((time.monotonic() - started) / 20, _POLL_SECONDS))
             for reply in self._grid.pull_messages([*sent, *self._overdue]):

@@ -42,6 +42,10 @@ def offline_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # a single machine, on Linux too
         "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+        # Under `uv run`, Ray would pack the current folder and start its workers through uv.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        # Ray takes /dev/accel* and /dev/vfio/N for TPUs, and asks a metadata host about them.
+        "TPU_VISIBLE_CHIPS": "",
         **ONE_THREAD,
     }
 

@@ -7,6 +7,7 @@ the run by function call. With no other process, a killed server leaves none beh
 """
 
 import asyncio
+import os
 import secrets
 import socket
 import threading
@@ -53,14 +54,14 @@ clientapp = "fedcsi.flower.client_app:client_app"
 """
 _POLL_SECONDS = 0.2
 _FLEET, _RUNTIME = "/v1/fleet/", "/v1/runtime/"
-#: Well within the 10 s for which a node's signature is good.
+#: Well within the 30 s for which a node waits for the answer to a poll.
 _HOLD_SECONDS = 3
 
 
 class LinkGrid(HttpGrid):
     """A `Grid` that lists its nodes in the order of their keys, and notices their restarts.
 
-    A restarted node has forgotten its message. Flower would wait 12 hours for the reply.
+    A restarted node has forgotten its message. Flower would wait until that expires.
     """
 
     def __init__(
@@ -109,6 +110,8 @@ def superlink(
     certificate = folder / keys.CERTIFICATE
     keys.require(certificate, folder / keys.LINK_KEY, *paths)
     public_keys = [path.read_bytes() for path in paths]
+    for name in ("FLWR_DATABASE", "FLWR_OIDC_ENABLED"):  # meant for a SuperLink of the user's own
+        os.environ.pop(name, None)
     app = create_app()
     app.state.enable_supernode_auth = True
     app.state.superexec_auth_secret = secrets.token_bytes(32)  # nobody else may take a task

@@ -142,6 +142,8 @@ def test_rays_environment_is_private_and_offline(tmp_path, monkeypatch):
     assert "RAY_ADDRESS" not in environment
     assert environment["FLWR_TELEMETRY_ENABLED"] == environment["RAY_USAGE_STATS_ENABLED"] == "0"
     assert environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert environment["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
+    assert environment["TPU_VISIBLE_CHIPS"] == ""
     assert (tmp_path / "ray_bootstrap_config.yaml").exists()
     assert environment["HOME"] == str(tmp_path)
 
