@@ -3,12 +3,12 @@
 import numpy as np
 
 from fedcsi.config import RunConfig
-from fedcsi.data.streams import Arrivals
 from fedcsi.experiment.timeline import Span, spans
+from fedcsi.federation.presence import sample_rounds
 from fedcsi.records import Monitoring
 
 
-def judge(config: RunConfig, streams: list[Arrivals], alarms: list[list[int]]) -> Monitoring:
+def judge(config: RunConfig, seed: int, alarms: list[list[int]]) -> Monitoring:
     """Sort every alarm into a detection, a false alarm or neither.
 
     The first alarm after a change belongs to it, and any other among a scenario's independent
@@ -16,12 +16,10 @@ def judge(config: RunConfig, streams: list[Arrivals], alarms: list[list[int]]) -
     count as neither.
     """
     result = Monitoring()
-    for ue, (stream, raised) in enumerate(zip(streams, map(np.array, alarms), strict=True)):
-        group, before = config.group_of(ue), None
+    for ue, rounds in enumerate(sample_rounds(config, seed)):
+        group, raised, before = config.group_of(ue), np.array(alarms[ue]), None
         for phase, first, last in _merged(config, ue) if group.fault != "noise" else ():
-            start, steady, stop = np.searchsorted(
-                stream.rounds, [first, first + phase.blend, last + 1]
-            )
+            start, steady, stop = np.searchsorted(rounds, [first, first + phase.blend, last + 1])
             if start == stop:
                 continue
             own = raised[(raised >= steady) & (raised < stop)]

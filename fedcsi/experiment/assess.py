@@ -8,19 +8,15 @@ import numpy as np
 from fedcsi.codecs.model import Model
 from fedcsi.codecs.scoring import pooled_f1
 from fedcsi.config import ARM_SECTIONS
-from fedcsi.data.dataset import CsiSet
-from fedcsi.data.streams import Arrivals
 from fedcsi.experiment.alarms import judge
 from fedcsi.experiment.fleet import domain_names, sources
 from fedcsi.experiment.timeline import spans
 from fedcsi.federation.job import Job
 from fedcsi.federation.measures import Measures
 from fedcsi.federation.measuring import Measure, SourceShare
-from fedcsi.federation.presence import present
 from fedcsi.federation.state import Ledger
 from fedcsi.records import (
     CurvePoint,
-    Monitoring,
     Scores,
     SourceResult,
     Stay,
@@ -66,7 +62,7 @@ def assess(root: Path, job: Job, base: Model, ledger: Ledger, absent: Container[
         settings=job.config.model_dump(mode="json", include=set(ARM_SECTIONS))
         | {"encoders": [[group.encoder, group.task] for group in job.config.fleet]},
         control=job.control,
-        monitoring=_monitoring(job, ledger) if job.config.duration else None,
+        monitoring=judge(job.config, job.seed, ledger.alarms) if job.config.duration else None,
         tasks=_tasks(job, base),
         pretraining=base.provenance.get("pretraining"),
         seconds=sum(result.seconds for result in ledger.rounds),
@@ -104,15 +100,3 @@ def _tasks(job: Job, base: Model) -> list[TaskResult]:
             )
         )
     return results
-
-
-def _monitoring(job: Job, ledger: Ledger) -> Monitoring:
-    """Judge the alarms. When each sample came follows from the seed, so none is needed."""
-    config = job.config
-    attended: list[list[int]] = [[] for _ in job.bits]
-    for round in range(1, config.duration + 1):
-        for ue in present(config, job.seed, round):
-            attended[ue].append(round)
-    unseen, unknown = CsiSet(np.empty((0, *job.shape), np.complex64)), np.empty(0, bool)
-    times = (np.repeat(rounds, config.stream.samples) for rounds in attended)
-    return judge(config, [Arrivals(unseen, None, t, unknown) for t in times], ledger.alarms)

@@ -15,7 +15,7 @@ from fedcsi.data.scenarios import check_settings, generate
 from fedcsi.data.sources import draw
 from fedcsi.data.streams import Arrivals
 from fedcsi.errors import InputError
-from fedcsi.federation.presence import present
+from fedcsi.federation.presence import sample_rounds
 
 
 class Span(NamedTuple):
@@ -72,19 +72,10 @@ def build_arrivals(
     """
     chosen = [n for n in range(len(config.fleet)) if groups is None or n in groups]
     hosted = {ue for n in chosen for ue in config.members[n]}
-    attended: list[list[int]] = [[] for _ in range(config.members[-1].stop)]
-    for round in range(1, config.duration + 1):
-        for ue in present(config, seed, round):
-            attended[ue].append(round)
     plans = []
-    for ue, rounds in enumerate(attended):
-        times, own = (
-            np.repeat(rounds, config.stream.samples),
-            spans(config.group_of(ue), config.duration),
-        )
-        plans.append(
-            (times.astype(int), own, _phases(times, own, seeds.generator(seed, "blend", ue)))
-        )
+    for ue, times in enumerate(sample_rounds(config, seed)):
+        own = spans(config.group_of(ue), config.duration)
+        plans.append((times, own, _phases(times, own, seeds.generator(seed, "blend", ue))))
 
     needed: Counter[int] = Counter()
     for _, own, phases in plans:

@@ -7,8 +7,8 @@ features are distributed (Hawkins and Deng, Journal of Quality Technology 42(2),
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
+from fedcsi.csi.spread import entropy
 from fedcsi.csi.transforms import Csi
 
 #: The test runs on every fifth sample.
@@ -38,7 +38,7 @@ def features(h: Csi) -> np.ndarray:
     octaves = [0, *2 ** np.arange((delays.shape[1] - 1).bit_length())]
     sectors = np.unique(np.arange(_SECTORS) * angles.shape[1] // _SECTORS)
     shares = np.add.reduceat(delays, octaves, 1), np.add.reduceat(angles, sectors, 1)
-    entropies = [entr(x).reshape(len(h), -1).sum(1) for x in (delays, angles, power)]
+    entropies = map(entropy, (delays, angles, power))
     return np.column_stack([*shares, *entropies])
 
 

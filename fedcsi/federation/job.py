@@ -2,6 +2,7 @@
 
     ROOT/jobs/KEY/job.json                  the job
     ROOT/jobs/KEY/server.safetensors        the server's checkpoint
+    ROOT/jobs/KEY/rounds.jsonl              its journal of earlier rounds
     ROOT/jobs/KEY/measures.json             what the UEs measured of the final model
     ROOT/starts/N/                          a starting model that the run put together
     ROOT/ues/K/samples-SEED.safetensors     UE K's stream
@@ -110,6 +111,11 @@ def load_jobs(root: Path) -> list[Job]:
 def checkpoint_path(root: Path, job: Job) -> Path:
     """Return the file of the server's state."""
     return job_path(root, job.key).with_name("server.safetensors")
+
+
+def journal_path(root: Path, job: Job) -> Path:
+    """Return the file of the rounds that the checkpoint leaves out."""
+    return job_path(root, job.key).with_name("rounds.jsonl")
 
 
 def measures_path(root: Path, job: Job) -> Path:

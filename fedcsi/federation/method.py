@@ -131,6 +131,14 @@ def like(template: Arrays) -> Callable[[Arrays], bool]:
     return accept
 
 
+def non_negative(template: Arrays, signed: Container[str] = ()) -> Callable[[Arrays], bool]:
+    """Return a check that a reply is `like` the template, and negative only in `signed` arrays."""
+    shaped = like(template)
+    return lambda reply: (
+        shaped(reply) and all(name in signed or (array >= 0).all() for name, array in reply.items())
+    )
+
+
 class Method(ABC):
     """An adaptation method: its server side and its UE side.
 

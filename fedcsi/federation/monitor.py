@@ -9,7 +9,7 @@ from fedcsi.codecs.bank import decode_numbered
 from fedcsi.codecs.codec import Codec
 from fedcsi.codecs.fallback import choose_reports
 from fedcsi.codecs.mapped import Maps
-from fedcsi.codecs.model import load_model
+from fedcsi.codecs.model import Model
 from fedcsi.codecs.scoring import compare, round_trip
 from fedcsi.csi.eigen import Ports
 from fedcsi.csi.transforms import Csi
@@ -44,14 +44,14 @@ class Monitor:
         """Return the round's samples since the last change, which nothing has trained on yet."""
         return CsiSet(self.stream.read("measured", self._recent(len(self.new))))
 
-    def observe(self, codec: Codec) -> Observation:
-        """Report each new sample with `codec`, and look for drift.
+    def observe(self, codec: Codec, fallback: Model | None) -> Observation:
+        """Report each new sample with `codec` or the `fallback`, and look for drift.
 
         The UE codes what it measures. Only the scores, which the simulation keeps, use the truth.
         """
         measured, bits = self.stream.read("measured", self.new), self.job.bits[self.store.ue]
-        if self.job.fallback:
-            codecs = [codec, load_model(self.job.fallback).for_data(codec.ports).codec()]
+        if fallback:
+            codecs = [codec, fallback.codec()]
             reports, own = choose_reports(codecs[0], codecs[1], measured, bits)
             decoded = decode_numbered(codecs, reports, bits + 1, self.job.shape)
             fallbacks = int((reports[:, 0] >> 7).sum())

@@ -33,10 +33,9 @@ class ShardServer(Server):
         result.sampled, result.promoted = len(ues), outcome.shared is not None
         self.state.ledger.rounds[-1].validation = round.validation
 
-    def finish(self) -> str:
+    def conclude(self, link: Link) -> str:
         ledger, everyone = self.state.ledger, range(len(self.job.bits))
-        last, link = ledger.rounds[-1], self.link(ledger.rounds[-1].round + 1)
-        self.resynchronise(link, everyone, missed=1)
+        last = ledger.rounds[-1]
         if self.job.config.federation.vote and not self.method.votes and any(ledger.versions):
             votes = ballots.collect(link, Step.VOTE, {}, everyone, rivals=2)
             last.gain_db = ballots.gain_db(votes.values(), 1)
@@ -46,12 +45,9 @@ class ShardServer(Server):
         answers = link.send(Step.DELIVER, {}, everyone)
         link.rejected |= {ue: answer.failure for ue, answer in answers.items() if answer.failure}
         last.validation = Scores.total(validation_of(answers.values()))
-        self.account(link, last)
         if last.gain_db is not None and last.gain_db < 0:
             return f"the result was {-last.gain_db:.2f} dB worse, so the model stays as it was"
         before, after = ledger.rounds[0].validation, last.validation
         if not (before.samples and after.samples):
             return "no sample was held out"
-        if self.method.model.ports:
-            return f"validation SGCS went from {before.sgcs:.4f} to {after.sgcs:.4f}"
-        return f"validation NMSE went from {before.nmse_db:.2f} to {after.nmse_db:.2f} dB"
+        return "validation {} went from {}".format(*self.in_words(before, after))

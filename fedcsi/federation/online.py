@@ -51,16 +51,11 @@ class TimelineServer(Server):
             if tried and since * len(ues) * self.job.config.stream.samples >= _FAIR_TRY_SAMPLES:
                 ledger.policy.learn(result.promoted, result.gain_db, online.settle_db)
 
-    def finish(self) -> str:
-        rounds, link = self.state.ledger.rounds, self.link(self.rounds + 1)
-        self.resynchronise(link, range(len(self.job.bits)), missed=1)  # for the saved model
-        self.account(link, rounds[-1])
-        served = Scores.total(group.scores for r in rounds for group in r.served)
+    def conclude(self, link: Link) -> str:
+        served = Scores.total(group.scores for r in self.state.ledger.rounds for group in r.served)
         if not served.samples:
             return "no UE was ever present"
-        if self.method.model.ports:
-            return f"time-averaged SGCS {served.sgcs:.4f}"
-        return f"time-averaged NMSE {served.nmse_db:.2f} dB"
+        return "time-averaged {} {}".format(*self.in_words(served))
 
     def _observe(self, link: Link, result: RoundResult) -> list[int]:
         """Book the reports of the UEs that are present, and return those that answered."""

@@ -12,10 +12,19 @@ def present(config: RunConfig, seed: int, round: int) -> list[int]:
     return [
         ue
         for group, ues in zip(config.fleet, config.members, strict=True)
-        if group.join <= round <= (group.leave or round)
+        if group.in_cell(round)
         for ue in ues
         if not away[ue]
     ]
+
+
+def sample_rounds(config: RunConfig, seed: int) -> list[np.ndarray]:
+    """Return, for each UE, the round in which each sample of its stream comes."""
+    attended: list[list[int]] = [[] for _ in range(config.members[-1].stop)]
+    for round in range(1, config.duration + 1):
+        for ue in present(config, seed, round):
+            attended[ue].append(round)
+    return [np.repeat(np.array(rounds, int), config.stream.samples) for rounds in attended]
 
 
 def late(config: RunConfig, seed: int, round: int) -> set[int]:

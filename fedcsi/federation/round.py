@@ -31,8 +31,8 @@ class ServerRound:
         self.memory = link.state.memory
         self.shape = link.job.shape
         self.rng = seeds.generator(link.job.seed, "server", link.number)
-        #: The UEs whose every reply so far was accepted.
-        self.active = list(ues)
+        #: The UEs whose every reply so far was accepted, as an ordered set.
+        self.active = dict.fromkeys(ues)
         #: The model that the round started from, on the UEs' validation samples.
         self.validation = Scores()
         #: For the requests' headers.
@@ -44,14 +44,14 @@ class ServerRound:
 
     def limit(self, ues: Container[int]) -> None:
         """See `method.Round.limit`."""
-        self.active = [ue for ue in self.active if ue in ues]
+        self.active = {ue: None for ue in self.active if ue in ues}
         self._quorum = math.ceil(self._link.job.config.federation.quorum * len(self.active))
 
     def reject(self, ue: int, reason: str) -> None:
         """See `method.Round.reject`."""
         self._link.rejected[ue] = reason
         self._link.staged.discard(ue)
-        self.active.remove(ue)
+        del self.active[ue]
 
     def tell(self, step: str, request: Arrays, ues: Container[int]) -> None:
         """See `method.Round.tell`."""
@@ -75,7 +75,7 @@ class ServerRound:
         self,
         step: str,
         request: Arrays,
-        ues: list[int],
+        ues: Iterable[int],
         accept: Callable[[Arrays], bool],
         uplink: str,
     ) -> list[Reply]:

@@ -6,11 +6,9 @@ The tests compare UEs with one another, so they need three replies and an honest
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import entr
 
 from fedcsi.arrays import Arrays
 from fedcsi.config import FederationSettings
-from fedcsi.csi.transforms import Csi
 from fedcsi.federation.aggregation import is_statistic
 from fedcsi.federation.method import LASTING, Reply, Round
 
@@ -44,15 +42,6 @@ def drop_oversized(
 def screen_sums(round: Round, replies: list[Reply], settings: FederationSettings) -> list[Reply]:
     """Reject oversized sums, unless screening is off."""
     return drop_oversized(round, replies) if settings.screen else replies
-
-
-def holds_noise(h: Csi) -> bool:
-    """On a UE: tell whether most unit-energy samples are spread as evenly as white noise.
-
-    Over N cells, the shares of white noise's energy have the entropy ln N − 0.42.
-    """
-    entropies = entr(h.real**2 + h.imag**2).sum(axis=(1, 2))
-    return bool(np.median(entropies) > np.log(h[0].size) - 0.6)
 
 
 def drop_deaf(round: Round, replies: list[Reply], deaf: Sequence[bool]) -> list[Reply]:

@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from fedcsi.federation.method import Method, Outcome
 from fedcsi.federation.round import ServerRound
 from fedcsi.federation.state import ServerState
 from fedcsi.federation.wire import Answer, Step, Transport
-from fedcsi.records import LATE, RoundResult, Traffic
+from fedcsi.records import LATE, RoundResult, Scores, Traffic
 
 #: An encoder still fits a model that is fewer promotions ahead than this.
 _MISSED = 3
@@ -38,6 +39,8 @@ class Server(ABC):
     transport: Transport
     #: The rejections that the user has heard of.
     told: set[tuple[int, str]] = field(default_factory=set)
+    #: What `_oldest_fit` found, by the model's version and the number of models missed.
+    fits: dict[tuple[int, int], int] = field(default_factory=dict)
 
     @property
     @abstractmethod
@@ -49,7 +52,7 @@ class Server(ABC):
         """Run a round, and note in `result` what came of it."""
 
     @abstractmethod
-    def finish(self) -> str:
+    def conclude(self, link: Link) -> str:
         """Do what follows the last round, and return a few words on the outcome."""
 
     def run_round(self, number: int) -> None:
@@ -59,6 +62,20 @@ class Server(ABC):
         result.seconds = time.perf_counter() - started
         self.account(link, result)
         self.state.ledger.rounds.append(result)
+
+    def finish(self) -> str:
+        """Let every UE catch up, for the saved model, and `conclude`. The last round pays."""
+        link = self.link(self.rounds + 1)
+        self.resynchronise(link, range(len(self.job.bits)), missed=1)
+        outcome = self.conclude(link)
+        self.account(link, self.state.ledger.rounds[-1])
+        return outcome
+
+    def in_words(self, *scores: Scores) -> tuple[str, str]:
+        """Return the name of the data's metric, and its values as in "-3.10 to -4.20 dB"."""
+        if self.method.model.ports:
+            return "SGCS", " to ".join(f"{s.sgcs:.4f}" for s in scores)
+        return "NMSE", " to ".join(f"{s.nmse_db:.2f}" for s in scores) + " dB"
 
     def link(self, number: int) -> Link:
         """Return a fresh link for a round."""
@@ -72,11 +89,11 @@ class Server(ABC):
     def resynchronise(self, link: Link, ues: Iterable[int], missed: int = _MISSED) -> list[Answer]:
         """Have each of `ues` catch up whose encoder has missed so many models, or a recall."""
         ledger = self.state.ledger
-        if not (ledger.model and self.method.model.private(0)):
+        if not (ledger.model and self._has_encoders):
             return []
-        made = [r for r in ledger.rounds[1 : ledger.model + 1] if r.adapted and r.promoted]
-        recalls = [r.round for r in ledger.rounds[: ledger.model + 1] if r.recalled]
-        due = max([made[-missed].round if len(made) >= missed else 0, *recalls])
+        if (key := (ledger.model, missed)) not in self.fits:
+            self.fits[key] = _oldest_fit(ledger.rounds, *key)
+        due = self.fits[key]
         answers = link.send(Step.CATCH_UP, {}, [ue for ue in ues if ledger.versions[ue] < due])
         for ue, answer in answers.items():
             if answer.failure:
@@ -120,6 +137,10 @@ class Server(ABC):
             if reason != LATE:
                 progress.say(f"{self.job.label}, round {link.number}: left out UE {ue}: {reason}")
 
+    @cached_property
+    def _has_encoders(self) -> bool:
+        return bool(self.method.model.private(0))
+
     def _decodes(self, shared: Arrays) -> bool:
         if not all(np.isfinite(array).all() for array in shared.values()):
             return False
@@ -127,3 +148,12 @@ class Server(ABC):
         probes = seeds.generator("probe").integers(256, size=(2, report_bytes(bits)), dtype="u1")
         codec = self.method.model_with(shared, self.method.model.private).decoder()
         return bool(np.isfinite(codec.decode(probes, bits, self.job.shape)).all())
+
+
+def _oldest_fit(rounds: list[RoundResult], model: int, missed: int) -> int:
+    """Return the oldest private version that is behind by no recall and under `missed` models."""
+    for number in range(model, 0, -1):
+        missed -= rounds[number].adapted and rounds[number].promoted
+        if rounds[number].recalled or not missed:
+            return number
+    return 0

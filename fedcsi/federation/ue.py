@@ -11,6 +11,7 @@ import numpy as np
 from fedcsi import arrays, seeds, spares
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.codec import Codec
+from fedcsi.codecs.model import Model, load_model
 from fedcsi.codecs.scoring import score
 from fedcsi.data.dataset import CsiSet
 from fedcsi.data.streams import ShardStream, TimedStream, Window
@@ -28,9 +29,12 @@ _WORST_ERROR = 100.0
 
 
 @lru_cache(maxsize=1)
-def _open(root: Path, description: bytes) -> tuple[Job, Method]:
+def _open(root: Path, description: bytes) -> tuple[Job, Method, Model | None]:
+    """The fallback is kept as a model, since a codec is only lent: see `spares`."""
     job = Job.model_validate_json(description)
-    return job, job.build(root)
+    method = job.build(root)
+    fallback = load_model(job.fallback).for_data(method.model.ports) if job.fallback else None
+    return job, method, fallback
 
 
 class Responder:
@@ -44,7 +48,8 @@ class Responder:
         self.stop = stop
         self.request = request
         self.header = wire.Header.model_validate_json(request.header)
-        self.job, self.method = _open(root, job_path(root, self.header.job).read_bytes())
+        description = job_path(root, self.header.job).read_bytes()
+        self.job, self.method, self.fallback = _open(root, description)
 
     def answer(self, index: int, version: int) -> Answer:
         """Run the exchange on UE `index`, whose committed state is `version`."""
@@ -117,7 +122,9 @@ class _Turn:
         return Answer(scores=replace(self, version=model)._validation())
 
     def observe(self) -> Answer:
-        observation = self._monitor.observe(self._codec(self._news, self._private))
+        observation = self._monitor.observe(
+            self._codec(self._news, self._private), self.node.fallback
+        )
         return Answer(scores=observation.model_dump_json(exclude_defaults=True).encode())
 
     def vote(self) -> Answer:

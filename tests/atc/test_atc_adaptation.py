@@ -8,8 +8,9 @@ from scipy import stats
 
 from fedcsi import api, arrays
 from fedcsi.adapt.atc import categories, tuning
+from fedcsi.adapt.atc.holding import DEAF, HOLDING, TAKING, lots
 from fedcsi.adapt.atc.server import total, winner
-from fedcsi.adapt.atc.shard import HOLDING, TAKING, Shard, lots
+from fedcsi.adapt.atc.shard import Shard
 from fedcsi.codecs.atc.integer import LAYERS
 from fedcsi.codecs.model import Model
 from fedcsi.codecs.scoring import score
@@ -82,7 +83,7 @@ def test_sums_over_ues_equal_the_pooled_sums(models, channels, step):
 
     pooled, federated = sums([h]), sums(np.split(h[::-1], [1, 8, 30]))
     for name, array in pooled.items():
-        assert array.any()
+        assert array.any() or name == DEAF
         np.testing.assert_allclose(federated[name], array, rtol=1e-6, atol=1e-5)
 
 

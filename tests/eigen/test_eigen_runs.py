@@ -80,6 +80,7 @@ def test_the_fleets_sums_are_those_of_the_pooled_samples(site):
             Shard(w, shared, SMALL, 0.2).answer(step, guesses | {"share": np.array(0.3)})
             for w in (site, site[:70], site[70:])
         )
+        assert not whole.pop("deaf", False)
         for name, array in whole.items():
             assert array.any() and np.allclose(array, parts[0][name] + parts[1][name], 2e-3, 5e-3)
 

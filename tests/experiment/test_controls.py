@@ -61,6 +61,16 @@ def test_a_ue_that_adapted_alone_is_decoded_with_its_own_decoder(controls, indoo
     )
 
 
+@pytest.mark.parametrize("control", ["local", "pooled"])
+def test_local_batch_norm_stays_local_under_a_control(tmp_path, tiny, network_model, control):
+    settings = {"methods": [{"method": "dt", "control": control}], "federation.vote": False}
+    settings |= {"groups": [{"ues": 1}, {"ues": 1}], "samples": 10, "source_test_samples": 0}
+    api.run(tiny, settings | {"federation.batch_norm": "local"}, out=tmp_path)
+    model, name = api.load_model(tmp_path), "decoder.rt.residual.attend.norm.running_mean"
+    assert (model.shared[name] == network_model.shared[name]).all()
+    assert (model.for_ue(0).shared[name] != model.for_ue(1).shared[name]).all()
+
+
 @pytest.mark.parametrize("fault", ["nan", "huge", "sign-flip"])
 def test_a_faulty_update_is_left_out_by_default(tmp_path, fault):
     groups = [{"ues": 3, "samples": 60}, {"ues": 1, "samples": 20, "fault": fault}]

@@ -171,6 +171,13 @@ def test_a_returning_scenario_gets_its_model_back_at_once(tmp_path):
     assert alone[11] < alone[10] - 1
 
 
+def test_a_round_whose_reports_are_all_lost_adapts_nothing(tmp_path):
+    config = {"model": "atc", "methods": ["atc-reports"], "ues": 1, "online.fallback": None}
+    config |= {"timeline": [{"data": CDL, "rounds": 1}], "stream.samples": 2}
+    _, only = trial(config, {"stream.report_loss": 0.999}, tmp_path).rounds
+    assert only.adapted and not only.promoted
+
+
 def streams(**keys):
     return [member.arrivals for member in build_fleet(RunConfig(ues=2, **keys), 0)]
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedcsi import api
+from fedcsi import api, arrays
 from fedcsi.config import RunConfig
 from fedcsi.data.streams import ShardStream, Window
 from fedcsi.experiment.plan import make_plan
 from fedcsi.federation import wire
-from fedcsi.federation.job import store_path, stream_path
+from fedcsi.federation.job import checkpoint_path, journal_path, store_path, stream_path
 from fedcsi.federation.loop import federate
 from fedcsi.federation.method import METHODS, Method, Outcome, like
 from fedcsi.federation.server import sample_ues
@@ -81,8 +81,8 @@ def test_a_rollback_restores_the_private_state_too(tmp_path):
     assert [result.validation.samples for result in state.ledger.rounds] == [3] * 4
 
 
-def update(samples=3, **arrays):
-    return wire.Answer(wire.pack_update(samples, arrays))
+def update(samples=3, **named):
+    return wire.Answer(wire.pack_update(samples, named))
 
 
 @pytest.mark.parametrize(
@@ -118,6 +118,54 @@ def test_a_round_without_its_quorum_stops_and_the_job_resumes_to_the_same_end(tm
     assert site.private(1)["rounds"].tolist() == [1, 3]
 
 
+def cut_at(site, number):
+    with pytest.raises(api.RunError, match=f"round {number} needs"):
+        site.run(lambda header, ue, answer: None if header.round == number else answer)
+
+
+def books(state):
+    return state.ledger.model_dump(exclude={"rounds": {"__all__": {"seconds"}}})
+
+
+def test_a_checkpoint_does_not_grow_with_the_rounds(tmp_path):
+    site, sizes = Site(tmp_path, rounds=40), []
+    for number in (5, 40):
+        cut_at(site, number)
+        sizes.append(checkpoint_path(tmp_path, site.job).stat().st_size)
+    assert sizes[1] < 1.1 * sizes[0]
+    assert [result.round for result in site.run().ledger.rounds] == list(range(41))
+
+
+@pytest.mark.parametrize("tail", [b'{"round":3}\n', b'{"round":3,"valid'])
+def test_what_a_killed_server_added_to_the_journal_does_not_count(tmp_path, tail):
+    whole, site = Site(tmp_path / "whole", rounds=7).run(), Site(tmp_path / "cut", rounds=7)
+    for number in (4, 6):
+        cut_at(site, number)
+        with journal_path(site.root, site.job).open("ab") as journal:
+            journal.write(tail)
+    assert books(site.run()) == books(whole)
+
+
+def test_a_journal_that_lacks_rounds_is_an_error(tmp_path):
+    site = Site(tmp_path, rounds=7)
+    cut_at(site, 4)
+    path = journal_path(tmp_path, site.job)
+    path.write_bytes(path.read_bytes().splitlines(keepends=True)[0])
+    with pytest.raises(api.InputError, match=r"rounds\.jsonl is damaged"):
+        site.run()
+
+
+def test_a_checkpoint_of_0_2_which_has_every_round_resumes(tmp_path):
+    whole, site = Site(tmp_path / "whole", rounds=7).run(), Site(tmp_path / "cut", rounds=7)
+    cut_at(site, 4)
+    path = checkpoint_path(site.root, site.job)
+    ledger = ServerState.open(site.root, site.job).ledger.model_dump_json(exclude={"journal_bytes"})
+    arrays.save(path, arrays.load(path) | {"ledger": np.frombuffer(ledger.encode(), np.uint8)})
+    journal_path(site.root, site.job).unlink()
+    cut_at(site, 6)
+    assert books(site.run()) == books(whole)
+
+
 def test_ues_that_sit_out_keep_their_state_and_send_nothing(tmp_path):
     site = Site(tmp_path, participation=0.34, rounds=6, vote=False)
     state = site.run()
@@ -151,9 +199,9 @@ def test_a_network_that_overflows_is_not_promoted(tmp_path, tiny, monkeypatch):
         answer = real(self, index, version)
         if (self.header.round, self.header.step) != (1, "train"):
             return answer
-        samples, arrays = wire.unpack_update(answer.update)
-        arrays = {n: np.full_like(a, 1e30) if "resample" in n else a for n, a in arrays.items()}
-        return replace(answer, update=wire.pack_update(samples, arrays))
+        samples, sent = wire.unpack_update(answer.update)
+        sent = {n: np.full_like(a, 1e30) if "resample" in n else a for n, a in sent.items()}
+        return replace(answer, update=wire.pack_update(samples, sent))
 
     monkeypatch.setattr(Responder, "answer", huge)
     api.run(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fedcsi.adapt.atc import categories, counts, network, tuning
+from fedcsi.adapt.atc.holding import CENSUS
 from fedcsi.arrays import Arrays, changed, nest, under
 from fedcsi.codecs.atc.parameters import MIN_BITS, check_job, for_shape, with_site
 from fedcsi.codecs.codec import Shape
@@ -29,6 +30,11 @@ def total(replies: list[Arrays]) -> Arrays:
     }
 
 
+def census(ask: Ask) -> np.ndarray:
+    """Return the fleet's numbers of samples for fitting, and of held-out ones."""
+    return total(ask("census", {}, CENSUS))["samples"]
+
+
 class Adaptation:
     """One round. `memory` holds the sums of earlier rounds, and `run` adds those of this one."""
 
@@ -39,8 +45,7 @@ class Adaptation:
         self.memory = {name: settings.forgetting * array for name, array in memory.items()}
         self._ask, self._shape, self._settings = ask, shape, settings
         self._shared, self._start = shared, for_shape(shared, shape)
-        census = ask("census", {}, {"samples": np.zeros(2, np.int64)})
-        self._fitting, self._held_out = total(census)["samples"]
+        self._fitting, self._held_out = census(ask)
 
     def run(self) -> Arrays | None:
         """Return the adapted arrays, or None unless held-out samples show them to be better."""

@@ -1,36 +1,24 @@
-"""A UE's side of adaptation: each step turns its samples into sums or a model update.
+"""A UE's side of adaptation: each step turns its samples into sums or a model update."""
 
-A sample's own values decide whether it is held out, whether a sum uses it and at which budget. The
-fleet's sums are therefore the same however the samples are dealt to UEs.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from fedcsi.adapt.atc import categories, counts, network, objectives, tuning
+from fedcsi.adapt.atc.holding import BUDGET, Holding, Steps, lots
 from fedcsi.arrays import Arrays, under
 from fedcsi.codecs.atc.decoder import Decoder
 from fedcsi.codecs.atc.encoder import EFFORTS, Encoder
 from fedcsi.codecs.atc.parameters import MIN_BITS, Parameters, for_shape
 from fedcsi.codecs.atc.transform import energy
+from fedcsi.csi.spread import is_noise
 from fedcsi.csi.transforms import Csi
 
-HOLDING, TAKING, BUDGET = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 EXAMPLE_LIMIT = 400_000
 ERROR_FLOOR = 1e-4  # swings far below -40 dB hardly move an NMSE, and must not decide a vote
 
 
-def lots(h: Csi, purpose: int) -> np.ndarray:
-    """Return a number in [0, 1) for each sample, from a hash of its bits."""
-    words = np.ascontiguousarray(h).reshape(len(h), h.shape[1] * h.shape[2]).view(np.uint32)
-    mixed = words.sum(axis=1, dtype=np.uint64)
-    for _ in range(2):
-        mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(purpose)
-    return (mixed >> np.uint64(11)) / 2.0**53
-
-
-class Shard:
+class Shard(Holding):
     """One UE's unit-energy samples, and the shared model that the round started from.
 
     A request has the arrays in which the model under test differs from that one, and the `share`
@@ -40,26 +28,20 @@ class Shard:
     def __init__(
         self, h: Csi, shared: Arrays, held_out: float, most_bits: int, rng: np.random.Generator
     ) -> None:
-        # Copies of a sample count once, or a vote would take them for independent evidence.
-        holding = lots(h, HOLDING)
-        distinct = np.sort(np.unique(holding, return_index=True)[1])
-        self._h, self._held = h[distinct], holding[distinct] < held_out
+        super().__init__(h, held_out, by_lot=False)
         self._shape = h.shape[1], h.shape[2]
         self._shared, self._most_bits, self._rng = for_shape(shared, self._shape), most_bits, rng
 
-    def answer(self, step: str, request: Arrays) -> Arrays:
-        """Run one step."""
-        steps: dict[str, Callable[[Arrays], Arrays]] = {
-            "census": self._census,
+    def _steps(self) -> Steps:
+        return {
             "categories": self._categories,
             "context": self._tune,
             "counts": self._counts,
             "vote": self._vote,
         }
-        return steps[step](request)
 
-    def _census(self, request: Arrays) -> Arrays:
-        return {"samples": np.bincount(self._held, minlength=2).astype(np.int64)}
+    def _is_deaf(self) -> bool:
+        return is_noise(self._h)
 
     def _categories(self, request: Arrays) -> Arrays:
         sums = categories.sums(self._taken(request, held=False), request["bases"])
@@ -103,9 +85,6 @@ class Shard:
 
     def _model(self, request: Arrays, prefix: str) -> Parameters:
         return Parameters(self._shared | under(prefix, request), self._shape)
-
-    def _taken(self, request: Arrays, held: bool) -> Csi:
-        return self._h[(self._held == held) & (lots(self._h, TAKING) < request["share"])]
 
     def _jobs(self, request: Arrays, held: bool) -> Iterator[tuple[np.ndarray, int]]:
         h = self._taken(request, held)

@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from fedcsi.adapt.atc.server import FEWEST_HELD_OUT, PROMOTION_CONFIDENCE, Ask, total, winner
+from fedcsi.adapt.atc.server import (
+    FEWEST_HELD_OUT,
+    PROMOTION_CONFIDENCE,
+    Ask,
+    census,
+    total,
+    winner,
+)
 from fedcsi.arrays import Arrays, nest
 from fedcsi.codecs.eigen.tables import FIELDS, SITE, Tables, fold, without_site
 from fedcsi.config import AtcSettings
@@ -24,7 +31,7 @@ def adapt(
 
     Each round starts from the pretrained categories, and the present model stands in the vote.
     """
-    fitting, held_out = total(ask("census", {}, {"samples": np.zeros(2, np.int64)}))["samples"]
+    fitting, held_out = census(ask)
     if held_out < FEWEST_HELD_OUT or fitting < 1:
         return None
     share = _share(_FITTING_QUOTA * settings.samples, fitting)

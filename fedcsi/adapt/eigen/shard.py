@@ -1,11 +1,11 @@
 """A UE's side of adaptation: sums over its eigenvectors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fedcsi import arrays
-from fedcsi.adapt.atc.shard import BUDGET, HOLDING, TAKING, lots
+from fedcsi.adapt.atc.holding import BUDGET, Holding, Steps, lots
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.eigen.chart import to_chart
 from fedcsi.codecs.eigen.chooser import BAND_FLOOR, BEAM_FLOOR, covariances, likelihood
@@ -20,11 +20,10 @@ BUDGETS = (64, 96, 128, 192, 256)
 _ERROR_FLOOR = 1e-3
 
 
-class Shard:
+class Shard(Holding):
     """One UE's samples, and the shared model that the round started from.
 
-    A hash of each sample decides its part, so the fleet's sums do not depend on who holds it. A
-    request has the `share` of the samples to use, and the `site/` arrays of the models under test.
+    A request has the `share` of the samples to use, and the `site/` arrays of the models to test.
     """
 
     def __init__(
@@ -35,23 +34,15 @@ class Shard:
         held_out: float,
         budgets: Sequence[int] = BUDGETS,
     ) -> None:
-        # Copies of a sample count once, or a vote would take them for independent evidence.
-        holding, distinct = np.unique(lots(w, HOLDING), return_index=True)
-        self._w, self._held = w[distinct], holding < held_out
+        super().__init__(w, held_out, by_lot=True)
         self._shared, self._ports, self._budgets = shared, ports, budgets
 
-    def answer(self, step: str, request: Arrays) -> Arrays:
-        """Run one step."""
-        steps: dict[str, Callable[[Arrays], Arrays]] = {
-            "census": self._census,
-            "categories": self._categories,
-            "counts": self._counts,
-            "vote": self._vote,
-        }
-        return steps[step](request)
+    def _steps(self) -> Steps:
+        return {"categories": self._categories, "counts": self._counts, "vote": self._vote}
 
-    def _census(self, request: Arrays) -> Arrays:
-        return {"samples": np.bincount(self._held, minlength=2).astype(np.int64)}
+    def _is_deaf(self) -> bool:
+        """Eigenvectors are held over ports, where all energy is spread evenly."""
+        return False
 
     def _categories(self, request: Arrays) -> Arrays:
         """Add each sample's covariances to those of the likeliest beams, and band."""
@@ -70,7 +61,7 @@ class Shard:
 
     def _counts(self, request: Arrays) -> Arrays:
         """Count the headers that the encoder would try first."""
-        coder = coder_for(self._model(request, "model/"), self._ports, self._w.shape[1])
+        coder = coder_for(self._model(request, "model/"), self._ports, self._h.shape[1])
         counts = {name: np.zeros(len(coder.tables.counts[name]), np.uint16) for name in FIELDS}
         for w, bits in self._samples(request, held=False):
             (header,) = coder.chooser.choose(to_chart(w), bits, EFFORTS["default"].shortlist, 1)
@@ -85,7 +76,7 @@ class Shard:
         errors = np.ones((1 + int(request["candidates"]), len(samples)))
         for number, row in enumerate(errors[1:]):
             model = self._model(request, f"{number}/") if number else self._shared
-            coder = coder_for(model, self._ports, self._w.shape[1])
+            coder = coder_for(model, self._ports, self._h.shape[1])
             for place, (w, bits) in enumerate(samples):
                 decoded = coder.decode(coder.encode(w, bits).ljust(bits, "0"))
                 row[place] = 10 * np.log10(1 + _ERROR_FLOOR - sgcs(w[None], decoded[None])[0])
@@ -95,6 +86,6 @@ class Shard:
         return without_site(self._shared) | arrays.under(prefix, request)
 
     def _samples(self, request: Arrays, held: bool) -> Iterator[tuple[np.ndarray, int]]:
-        w = self._w[(self._held == held) & (lots(self._w, TAKING) < request["share"])]
+        w = self._taken(request, held)
         budgets = np.take(self._budgets, (lots(w, BUDGET) * len(self._budgets)).astype(int))
         return zip(unit_subbands(w), budgets.tolist(), strict=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedcsi.adapt.atc.holding import DEAF, Holding
 from fedcsi.adapt.atc.reports import ReportShard
 from fedcsi.adapt.atc.server import Adaptation, Ask
 from fedcsi.adapt.atc.shard import Shard
@@ -15,12 +16,11 @@ from fedcsi.codecs.atc.parameters import MAX_BITS, MIN_BITS
 from fedcsi.codecs.codec import report_bytes
 from fedcsi.codecs.eigen.codec import MIN_BITS as MIN_EIGEN_BITS
 from fedcsi.config import AtcSettings
-from fedcsi.federation.method import Method, Outcome, Round, Ue, like
-from fedcsi.federation.screening import drop_deaf, holds_noise, screen_sums
+from fedcsi.federation.method import Method, Outcome, Round, Ue, non_negative
+from fedcsi.federation.screening import drop_deaf, screen_sums
 
 #: The replies whose values may be negative.
 _SIGNED = ("covariance", "moments", "beams", "bands")
-_DEAF = "deaf"
 
 
 class _AtcMethod(Method):
@@ -40,14 +40,8 @@ class Federated(_AtcMethod):
 
     def serve(self, round: Round) -> Outcome:
         def ask(step: str, request: Arrays, template: Arrays) -> list[Arrays]:
-            shaped = like(template | ({_DEAF: np.array(0, np.int8)} if step == "census" else {}))
-
-            def accept(reply: Arrays) -> bool:
-                unsigned = (array for name, array in reply.items() if name not in _SIGNED)
-                return shaped(reply) and all((array >= 0).all() for array in unsigned)
-
-            replies = round.exchange(step, request, accept)
-            deaf = [bool(reply.arrays.pop(_DEAF, False)) for reply in replies]
+            replies = round.exchange(step, request, non_negative(template, _SIGNED))
+            deaf = [bool(reply.arrays.pop(DEAF, False)) for reply in replies]
             if self.config.federation.screen:
                 replies = drop_deaf(round, replies, deaf)
             return [reply.arrays for reply in screen_sums(round, replies, self.config.federation)]
@@ -56,17 +50,9 @@ class Federated(_AtcMethod):
 
     def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
         h, held_out = ue.train.h, self.config.atc.held_out
-        shard: Shard | EigenShard
         if ports := self.model.ports:
-            shard = EigenShard(h, ue.shared, ports, held_out)
-        else:
-            shard = Shard(h, ue.shared, held_out, MAX_BITS, ue.rng)
-        if step != "census":
-            return shard.answer(step, request)
-        # Eigenvectors are held over ports, where all energy is spread evenly.
-        return shard.answer(step, request) | {
-            _DEAF: np.array(not ports and holds_noise(h), np.int8)
-        }
+            return EigenShard(h, ue.shared, ports, held_out).answer(step, request)
+        return Shard(h, ue.shared, held_out, MAX_BITS, ue.rng).answer(step, request)
 
 
 class FromReports(_AtcMethod):
@@ -96,11 +82,13 @@ class FromReports(_AtcMethod):
 
         replies = round.exchange("reports", {"most": np.array(most)}, accept, feedback=True)
         reports = [(int(r.arrays["bits"]), row) for r in replies for row in r.arrays["reports"]]
+        if not reports:  # all were lost
+            return Outcome(None, round.memory)
         settings = self.config.atc.model_copy(update={"context_exchanges": 0})
         shard = self._received(reports, round)
         return self._adapt(lambda step, request, _: [shard.answer(step, request)], round, settings)
 
-    def _received(self, reports: list[tuple[int, np.ndarray]], round: Round) -> Shard | EigenShard:
+    def _received(self, reports: list[tuple[int, np.ndarray]], round: Round) -> Holding:
         """Decoded reports lack all finer detail, so they are coded again at half their bits."""
         held_out = self.config.atc.held_out
         if not self.model.ports:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -63,7 +64,8 @@ class _Control(Method):
     def __init__(self, method: Method, job: Job) -> None:
         super().__init__(method.model, method.config, method.seed)
         exact: dict[str, object] = {"update_bits": 32, "update_share": 1.0, "screen": False}
-        if method.config.federation.batch_norm == "local":  # each decoder has one trainer here
+        if method.config.federation.batch_norm == "local" and not self.one_decoder:
+            # The statistics are the UE's own in any case, and go up with the rest of its decoder.
             exact["batch_norm"] = "average"
         config = method.config.model_copy(
             update={"federation": method.config.federation.model_copy(update=exact)}
@@ -104,13 +106,17 @@ class LocalOnly(_Control):
         ue.private = (
             alone.private | arrays.nest(OWN_DECODER, own) | arrays.nest(_OWN_MEMORY, outcome.memory)
         )
-        due = outcome.shared is not None if self.config.duration else self._is_last(ue)
+        if self.config.duration:
+            due = outcome.shared is not None
+        else:
+            due = ue.round == self._last_rounds[ue.index]
         return {name: a for name, a in own.items() if due and not name.startswith(DISCRIMINATOR)}
 
-    def _is_last(self, ue: Ue) -> bool:
-        """Tell whether no later round samples the UE."""
+    @cached_property
+    def _last_rounds(self) -> dict[int, int]:
+        """For each UE, the last round that samples it."""
         fleet = len(self.job.bits), self.config.federation.participation, self.seed
-        return not any(ue.index in sample_ues(*fleet, r + 1) for r in range(ue.round, self.rounds))
+        return {ue: r for r in range(1, self.rounds + 1) for ue in sample_ues(*fleet, r)}
 
 
 class Pooled(_Control):
@@ -124,7 +130,7 @@ class Pooled(_Control):
         stand_ins = []
         for group, ues in zip(self.config.fleet, self.config.members, strict=True):
             parts = [memory[key] for ue in ues if (key := f"{LASTING}{ue}/samples") in memory]
-            if sum(map(len, parts)) and round.number <= (group.leave or round.number):
+            if sum(map(len, parts)) and group.in_cell(round.number):
                 stand_ins.append(self._stand_in(round, ues[0], np.concatenate(parts), memory))
         inner = InnerRound(self.inner, stand_ins, arrays.under("inner/", memory), round.shape)
         outcome = self.inner.serve(inner)

@@ -1,13 +1,11 @@
 """Federated `klt`: covariances, then energies, then a vote on held-out samples."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fedcsi.adapt import klt
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.mapped import as_channels, channel_bits
-from fedcsi.federation.method import Method, Outcome, Round, Ue, like
+from fedcsi.federation.method import Method, Outcome, Round, Ue, like, non_negative
 from fedcsi.federation.screening import screen_sums
 
 #: With fewer held-out samples in all, a vote is chance, and the model stays as it is.
@@ -31,12 +29,12 @@ class KltFit(Method):
         fitted = klt.bases(klt.total(reply.arrays for reply in replies))
 
         maps = {"energy": _empty(klt.CANDIDATES, delay, angle)}
-        replies = round.exchange("energies", fitted, _non_negative(maps))
+        replies = round.exchange("energies", fitted, non_negative(maps))
         replies = screen_sums(round, replies, self.config.federation)
         fitted |= klt.scales(klt.total(reply.arrays for reply in replies))
 
         ballot = {"error": np.empty(1 + klt.CANDIDATES)}
-        replies = round.exchange("vote", fitted, _non_negative(ballot))
+        replies = round.exchange("vote", fitted, non_negative(ballot))
         best = klt.total(reply.arrays for reply in replies)["error"].argmin()
         return Outcome([None, *klt.candidates(fitted, round.shared)][best])
 
@@ -57,8 +55,3 @@ def _held_out(ue: int, samples: int) -> np.ndarray:
 
 def _empty(*shape: int) -> np.ndarray:
     return np.empty(shape, np.float32)
-
-
-def _non_negative(template: Arrays) -> Callable[[Arrays], bool]:
-    shaped = like(template)
-    return lambda reply: shaped(reply) and all((array >= 0).all() for array in reply.values())
