@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from threadpoolctl import threadpool_limits
 
-from fedcsi import progress
+from fedcsi import cores, progress
 from fedcsi.adapt.atc import categories, corpus, counts, network, objectives
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.atc.codec import STREAM_VERSION
@@ -96,7 +95,7 @@ def pretrain(values: dict[str, Any], work: Path) -> Model:
             seed = recipe.seed * len(recipe.sources) + index
             pools.append(corpus.draw_paths(source.scenario, source.settings, source.drops, seed))
             advance(1)
-    with threadpool_limits(1):
+    with cores.single_threaded():
         shared = train(pools, recipe)
     return Model(
         name=recipe.name,
