@@ -2,6 +2,7 @@
 
     ROOT/jobs/KEY/job.json                  the job
     ROOT/jobs/KEY/server.safetensors        the server's checkpoint
+    ROOT/jobs/KEY/rounds.jsonl              its journal of earlier rounds
     ROOT/jobs/KEY/measures.json             what the UEs measured of the final model
     ROOT/starts/N/                          a starting model that the run put together
     ROOT/ues/K/samples-SEED.safetensors     UE K's stream
@@ -22,9 +23,10 @@ from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
 from fedcsi import files, registry
 from fedcsi.codecs.model import Model, load_model
-from fedcsi.config import RunConfig
+from fedcsi.config import FEDERATED, RunConfig
 from fedcsi.errors import InputError, RunError
-from fedcsi.federation.method import CONTROLS, METHODS, Method
+from fedcsi.federation import CONTROLS, METHODS
+from fedcsi.federation.method import Method
 
 #: A path that comes back from JSON byte for byte, even if it is not UTF-8.
 JsonPath = Annotated[
@@ -53,7 +55,7 @@ class Job(BaseModel):
     shape: tuple[int, int]
     #: Each UE's payload for the model's own reports.
     bits: list[int]
-    control: str = "federated"
+    control: str = FEDERATED
     #: The folder of the codec that a badly served UE falls back to. Its flag costs one more bit.
     fallback: JsonPath | None = None
     #: Digests of the files that the model has trained on once the job is done.
@@ -75,7 +77,7 @@ class Job(BaseModel):
 
     def controlled(self, method: Method) -> Method:
         """Return `method`, within the job's control if it has one."""
-        if self.control == "federated":
+        if self.control == FEDERATED:
             return method
         return registry.load(CONTROLS, "control", self.control)(method, self)
 
@@ -109,6 +111,11 @@ def load_jobs(root: Path) -> list[Job]:
 def checkpoint_path(root: Path, job: Job) -> Path:
     """Return the file of the server's state."""
     return job_path(root, job.key).with_name("server.safetensors")
+
+
+def journal_path(root: Path, job: Job) -> Path:
+    """Return the file of the rounds that the checkpoint leaves out."""
+    return job_path(root, job.key).with_name("rounds.jsonl")
 
 
 def measures_path(root: Path, job: Job) -> Path:
