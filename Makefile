@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/fedcsi run demo
 
+# The workers share the cores, so torch's idle threads must sleep and not spin.
 test: .venv/dev-installed
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 test-slow: .venv/dev-installed
 	$(BIN)/pytest -m slow

@@ -60,9 +60,9 @@ class Table:
         cells = [
             ", ".join(f"{cost.seconds:.1f}" for cost in costs),
             ", ".join(f"{cost.peak_mib:.0f}" for cost in costs),
-            ", ".join(f"{spent:.2f}" for spent in ours),
+            ", ".join(f"{spent:.3g}" for spent in ours),
             f"{ours[1] / ours[0]:.1f}",
-            ", ".join(f"{spent:.2f}" for spent in theirs),
+            ", ".join(f"{spent:.3g}" for spent in theirs),
         ]
         print(f"| {name} | {' | '.join(cells)} | {peer} |", flush=True)
 
@@ -209,6 +209,7 @@ class Table:
             ("run methods=dz", 2, 0.5),
             ("run model=crnet-17", 2, 0.5),
             ("run data=indor", 2, 0.5),
+            ("train train-crnet-16 epochz=1 --out x", 2, 0.5),
             ("report demo --out out.html", 0, 5),
             ("encode atc 500.h5 --out 500.bin", 0, 3),
             ("decode atc 500.bin --out out.h5", 0, 3),

@@ -179,7 +179,7 @@ def register_encoder(name: str, module: Callable[[int], Any]) -> None:
     """Let configs call an encoder of your own by `name`.
 
     `module(values)` returns a `torch.nn.Module` that maps real `[batch, 2, angle, delay]` to
-    `[batch, values]`. `docs/networks.md` has an example.
+    `[batch, values]`. `docs/extending.md` has an example.
     """
     if isinstance(ENCODERS.get(name), str):
         raise InputError(f"{name!r} is a built-in encoder; choose another name")

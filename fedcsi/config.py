@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BeforeValidator,
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -30,7 +31,9 @@ Bits = Annotated[int, Field(ge=1, le=MAX_BITS)]
 Payload = Bits | Literal["unquantised"]
 UeCount = Annotated[int, Field(ge=1, le=MAX_UES)]
 SampleCount = Annotated[int, Field(ge=1, le=MAX_SAMPLES)]
-OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+OneOrMany = BeforeValidator(
+    lambda value: value if isinstance(value, list | tuple) else [value] * (value is not None)
+)
 #: Lets `seeds=0,1,2` stand for `seeds=[0,1,2]`.
 Commas = BeforeValidator(
     lambda value: [part.strip() for part in value.split(",")] if isinstance(value, str) else value
@@ -240,6 +243,8 @@ class RunConfig(Group):
     atc: AtcSettings = AtcSettings()
     stream: StreamSettings = StreamSettings()
     online: OnlineSettings = OnlineSettings()
+    #: Free keys for the user's own parts. Left empty, it is no part of a record or a digest.
+    custom: dict[str, JsonValue] = Field(default={}, exclude_if=lambda keys: not keys)
 
     @model_validator(mode="after")
     def _distinct_seeds(self) -> Self:
@@ -279,4 +284,4 @@ class RunConfig(Group):
 
 
 #: The sections that an arm may change. The rest describes the data, which all arms share.
-ARM_SECTIONS = ["federation", "local", "da", "atc", "online"]
+ARM_SECTIONS = ["federation", "local", "da", "atc", "online", "custom"]

@@ -21,11 +21,22 @@ PLUGINS = "FEDCSI_PLUGINS"
 _lock = RLock()
 
 
+def plugins() -> list[str]:
+    """Return the files that FEDCSI_PLUGINS names, or raise `InputError`."""
+    paths = list(filter(None, os.environ.get(PLUGINS, "").split(os.pathsep)))
+    for path in paths:
+        if not Path(path).is_file():
+            raise InputError(
+                f"{PLUGINS} names {path}, which is not a file; separate several with {os.pathsep!r}"
+            )
+    return paths
+
+
 def check(registry: Mapping[str, object], kind: str, name: str) -> None:
     """Raise `InputError`, with a suggestion, unless `name` is registered."""
     if name not in registry:
         with _lock:
-            for path in filter(None, os.environ.get(PLUGINS, "").split(os.pathsep)):
+            for path in plugins():
                 _run_plugin(path)
     if name not in registry:
         raise unknown(kind, name, registry)
@@ -40,6 +51,4 @@ def load(registry: Mapping[str, object], kind: str, name: str) -> Any:
 
 @cache
 def _run_plugin(path: str) -> None:
-    if not Path(path).is_file():
-        raise InputError(f"{PLUGINS} names {path}, which is not a file")
     runpy.run_path(path)

@@ -45,6 +45,8 @@ def validate(schema: type[ModelT], values: Any) -> ModelT:
     problem = error["msg"].removeprefix("Value error, ")
     if error["type"] != "missing" and not isinstance(error["input"], dict):
         problem += f" (got {error['input']!r:.60})"
+    if error["type"] in ("int_parsing", "float_parsing") and "," in error["input"]:
+        problem += "; write one number, with a decimal point, or give several to `fedcsi sweep`"
     raise InputError(f"{key}: {problem}" if key else problem)
 
 

@@ -1,11 +1,12 @@
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 from unittest.mock import patch
 
 import pytest
 from pydantic import BaseModel
 
-from fedcsi.adapt.pretrain import PretrainSettings
+from fedcsi.adapt.recipes import PretrainSettings
 from fedcsi.config import RunConfig
 from fedcsi.federation.method import METHODS
 from fedcsi.models.networks import ENCODERS
@@ -36,8 +37,12 @@ def test_the_python_examples_run(example, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 def keys(settings, prefix=""):
@@ -46,6 +51,16 @@ def keys(settings, prefix=""):
             yield from keys(value, f"{name}.")
         else:
             yield prefix + name
+
+
+def test_the_registries_are_where_earlier_manuals_put_them():
+    for old, new in {
+        "federation.method:METHODS": "federation:METHODS",
+        "federation.aggregation:AGGREGATORS": "federation:AGGREGATORS",
+        "models.networks:ENCODERS": "models:ENCODERS",
+        "data.scenarios:SCENARIOS": "data:SCENARIOS",
+    }.items():
+        assert resolve_name(f"fedcsi.{old}") is resolve_name(f"fedcsi.{new}")
 
 
 def test_every_config_key_is_documented():

@@ -3,46 +3,23 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fedcsi import arrays, progress, seeds
 from fedcsi.adapt.learner import Learner
+from fedcsi.adapt.recipes import Schedule
 from fedcsi.arrays import Arrays
 from fedcsi.data.dataset import CsiSet
 from fedcsi.errors import InputError, RunError
-from fedcsi.validation import Settings
 
 
-class Schedule(Settings):
-    """The keys that all central trainings of a network have."""
-
-    name: str | None = None
-    description: str | None = None
-    validation: Annotated[float, Field(gt=0, le=0.5)] = 0.03
-    seed: NonNegativeInt = 0
-    epochs: PositiveInt = 10
-    batch: PositiveInt = 64
-    lr: PositiveFloat = 3e-3
-    dense_rate: PositiveFloat = 0.03
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-
-    def torch_device(self) -> str:
-        """Return the device to train on, or raise `InputError`."""
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("device: PyTorch finds no CUDA device here; use device=cpu")
-        return "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
-
-
-def hold_out(data: CsiSet, share: float) -> tuple[CsiSet, CsiSet]:
-    """Return the validation samples, which are the first ones, and the training samples."""
-    held = math.ceil(share * len(data))
-    if len(data) <= held:
-        raise InputError("training needs at least 2 samples: one of them validates")
-    return data.take(slice(held)), data.take(slice(held, None))
+def torch_device(schedule: Schedule) -> str:
+    """Return the device to train on, or raise `InputError`."""
+    if schedule.device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device: PyTorch finds no CUDA device here; use device=cpu")
+    return "cuda" if schedule.device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def run_epochs(

@@ -13,21 +13,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
 
 from fedcsi import seeds
+from fedcsi.adapt.recipes import KltTraining
 from fedcsi.arrays import Arrays, digest
 from fedcsi.codecs import klt_stream
-from fedcsi.codecs.klt import MAX_BITS, MAX_SIDE, MIN_BITS, Klt, transform
+from fedcsi.codecs.klt import MAX_SIDE, MIN_BITS, Klt, transform
 from fedcsi.codecs.mapped import as_channels
 from fedcsi.codecs.model import Model
 from fedcsi.codecs.scoring import batch_size, round_trip
-from fedcsi.config import SampleCount, Source
 from fedcsi.csi.metrics import squared_error
 from fedcsi.csi.transforms import Csi
+from fedcsi.data.dataset import hold_out
 from fedcsi.data.sources import check_source, draw
 from fedcsi.errors import InputError
-from fedcsi.validation import Settings, validate
+from fedcsi.validation import validate
 
 CANDIDATES = 4
 
@@ -98,19 +98,6 @@ def _pairs(learned: Arrays) -> list[Arrays]:
     return [{"delay": d, "angle": a} for d, a in itertools.product(delay, angle)]
 
 
-class KltTraining(Settings):
-    """The keys of a training config whose `trainer` is `klt`."""
-
-    name: str = "klt"
-    description: str = "An entropy-coded separable KLT"
-    data: Source = Source(scenario="cdl")
-    samples: SampleCount | None = None
-    validation: float = Field(0.1, gt=0, le=0.5)
-    #: The payload at which the validation samples choose the bases.
-    bits: int = Field(512, ge=MIN_BITS, le=MAX_BITS)
-    seed: NonNegativeInt = 0
-
-
 def pretrain(values: dict[str, Any], work: Path) -> Model:
     """Fit a model centrally. That is too quick to need a checkpoint in `work`."""
     settings = validate(KltTraining, values)
@@ -119,25 +106,28 @@ def pretrain(values: dict[str, Any], work: Path) -> Model:
         raise InputError(
             f"klt codes CSI of up to {MAX_SIDE} x {MAX_SIDE}, not {shape[0]} x {shape[1]}"
         )
+    if settings.bits < MIN_BITS:
+        raise InputError(f"bits: klt needs at least {MIN_BITS} (got {settings.bits})")
     data = draw(settings.data, settings.samples, 0, seeds.derive(settings.seed, "pretrain"))[0]
-    h = as_channels(data, data.ports).h
-    held = math.ceil(settings.validation * len(h))
-    if len(h) <= held:
-        raise InputError("training needs at least 2 samples: one of them validates")
+    maps = as_channels(data, data.ports)
+    held, train = (part.h for part in hold_out(maps, settings.validation))
 
     def batches(part: Csi) -> list[Csi]:
         return np.array_split(part, math.ceil(len(part) / batch_size(shape)))
 
-    learned = bases(total(map(covariances, batches(h[held:]))))
-    levels = scales(total(energies(batch, learned) for batch in batches(h[held:])))
+    learned = bases(total(map(covariances, batches(train))))
+    levels = scales(total(energies(batch, learned) for batch in batches(train)))
     models = candidates(learned | levels, klt_stream.counts())
-    votes = total(errors(batch, models, settings.bits) for batch in batches(h[:held]))
+    votes = total(errors(batch, models, settings.bits) for batch in batches(held))
     return Model(
         name=settings.name,
         family="klt",
         description=settings.description,
         method="klt",
         shared=models[votes["error"].argmin()],
-        provenance={"config": settings.model_dump(mode="json"), "data_digest": digest({"h": h})},
+        provenance={
+            "config": settings.model_dump(mode="json"),
+            "data_digest": digest({"h": maps.h}),
+        },
         ports=data.ports,
     )

@@ -198,6 +198,8 @@ class Learner:
             estimates = [network.decode(code)]
         decoded = estimates[0]
         terms += [nmse_loss(estimate, h) for estimate in reversed(estimates)]
+        if objective.extra:
+            terms.append(objective.extra(decoded, h))
         if step.probe and network.quantiser.training:
             network.quantiser.track_sensitivity(code.values, decoded, step.generator)
 

@@ -1,5 +1,6 @@
 """The losses of pretraining and adaptation (HybridCVLNet, eqs. 15, 28 and 29)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -29,6 +30,8 @@ class Objective:
     proximal: float = 0.0
     #: α of joint training (Mourya et al., arXiv 2211.08173, eq. 4).
     previous_weight: float = 0.0
+    #: A further term of a user's method, from ĥ and h, each `[batch, delay, angle]`.
+    extra: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
 def nmse_loss(decoded: Tensor, h: Tensor) -> Tensor:

@@ -6,76 +6,30 @@ The loss is HybridCVLNet's eq. 15. Several tasks are trained as in Mourya et al.
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import torch
-from pydantic import Field, NonNegativeFloat, model_validator
 
 from fedcsi import arrays, progress, seeds
-from fedcsi.adapt.epochs import Schedule, hold_out, run_epochs
+from fedcsi.adapt.epochs import run_epochs, torch_device
 from fedcsi.adapt.learner import Learner, task_prefix
 from fedcsi.adapt.objective import Objective
+from fedcsi.adapt.recipes import PretrainSettings
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.mapped import as_channels
 from fedcsi.codecs.model import Model
 from fedcsi.codecs.scoring import label_counts, pooled_f1, score
-from fedcsi.config import Bits, Commas, OneOrMany, SampleCount, Share, Source
-from fedcsi.data.dataset import CsiSet
+from fedcsi.data.dataset import CsiSet, hold_out
 from fedcsi.data.sources import check_source, draw, source_ports
 from fedcsi.errors import InputError
 from fedcsi.models.base import Network
-from fedcsi.models.networks import (
-    MAX_TASKS,
-    Card,
-    NetworkSettings,
-    get_weights,
-    split_private,
-)
+from fedcsi.models.networks import Card, build_network, get_weights, split_private
 from fedcsi.models.warmstart import warm_start
 from fedcsi.records import Pretraining, Scores
-from fedcsi.validation import Settings, validate
+from fedcsi.validation import validate
 
 _WARM_START_SAMPLES = 40_000
 _JOINT_ALPHA = 0.3
-
-
-class Task(Settings):
-    """An encoder and its channels. Each defaults to that of the top level."""
-
-    encoder: str | None = None
-    data: Source | None = None
-
-
-class PretrainSettings(Schedule):
-    """The keys of a training config whose `trainer` is `neural`."""
-
-    network: NetworkSettings = NetworkSettings()
-    data: Source = Source(scenario="cdl")
-    samples: SampleCount | None = None
-    tasks: Annotated[list[Task], Field(min_length=1, max_length=MAX_TASKS)] = [Task()]
-    sharing: Literal["joint", "hard"] = "joint"
-    alpha: Share | None = None
-    bits: Annotated[list[Bits], OneOrMany, Commas] = []
-    label_weight: NonNegativeFloat | None = None
-    augment_from: Share = 0.47
-    augment_sigma: NonNegativeFloat = 0.03
-
-    @model_validator(mode="after")
-    def _stems_follow_tasks(self) -> Self:
-        if self.network.stems > 1:
-            raise ValueError("network.stems is not set by hand: list tasks, with sharing=hard")
-        return self
-
-    @property
-    def shared(self) -> NetworkSettings:
-        """The decoder's settings."""
-        stems = len(self.tasks) if self.sharing == "hard" else 1
-        return self.network.model_copy(update={"stems": stems})
-
-    @property
-    def sources(self) -> list[Source]:
-        """Each task's source."""
-        return [task.data or self.data for task in self.tasks]
 
 
 def _prepare(values: dict[str, Any]) -> tuple[PretrainSettings, list[Network], Model]:
@@ -86,7 +40,7 @@ def _prepare(values: dict[str, Any]) -> tuple[PretrainSettings, list[Network], M
         name = task.encoder or own
         card = Card(architecture=name, task=number, native=name == own)
         seed = seeds.derive(settings.seed, "weights", *[number] * bool(number))
-        networks.append(settings.shared.build(card, seed))
+        networks.append(build_network(settings.shared, card, seed))
         networks[-1].share(networks[0])
     weights = get_weights(networks[0])
     for number, network in enumerate(networks):
@@ -110,7 +64,7 @@ def untrained(values: dict[str, Any]) -> Model:
 def pretrain(values: dict[str, Any], work: Path) -> Model:
     """Train a network, and return it as it was after the epoch that validated best."""
     settings, networks, first = _prepare(values)
-    device, quantiser = settings.torch_device(), networks[0].quantiser
+    device, quantiser = torch_device(settings), networks[0].quantiser
     bits = tuple(settings.bits) or (quantiser.default_bits, quantiser.unquantised_bits)
     label_weight = (
         networks[0].label_weight if settings.label_weight is None else settings.label_weight

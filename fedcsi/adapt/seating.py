@@ -18,7 +18,8 @@ from fedcsi.config import Group
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.data.scenarios import generate
 from fedcsi.errors import InputError
-from fedcsi.models.networks import STEM, Card, NetworkSettings, get_weights, set_weights
+from fedcsi.models.networks import STEM, Card, build_network, get_weights, set_weights
+from fedcsi.models.settings import NetworkSettings
 from fedcsi.models.warmstart import FIT_SAMPLES, match_decoder
 from fedcsi.validation import validate
 
@@ -55,7 +56,7 @@ def seat(model: Model, groups: Sequence[Group]) -> tuple[Model, list[int]]:
 def newcomer(model: Model, card: Card) -> Arrays:
     """Return the private arrays of a new encoder for the model's decoder."""
     seed = seeds.derive("newcomer", card.architecture)
-    network = validate(NetworkSettings, model.settings).build(card, seed)
+    network = build_network(validate(NetworkSettings, model.settings), card, seed)
     set_weights(network, get_weights(network) | model.shared)
     with cores.single_threaded():
         h = unit_energy(generate(SOURCE, FIT_SAMPLES, seed).h)

@@ -9,35 +9,30 @@ import torch
 from torch import Tensor
 
 from fedcsi import arrays, progress, seeds
-from fedcsi.adapt.epochs import Schedule, hold_out, run_epochs
+from fedcsi.adapt.epochs import run_epochs, torch_device
 from fedcsi.adapt.learner import Learner, Step
 from fedcsi.adapt.objective import Objective
+from fedcsi.adapt.recipes import SeparateSettings
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.model import Model
 from fedcsi.codecs.pairs import read_pairs
-from fedcsi.data.dataset import CsiSet
+from fedcsi.data.dataset import CsiSet, hold_out
 from fedcsi.models.base import Network, to_map, to_planes
 from fedcsi.models.encoder import Encoder
 from fedcsi.models.networks import (
     Card,
-    NetworkSettings,
+    build_network,
     get_weights,
     load_network,
     set_weights,
     split_private,
 )
+from fedcsi.models.settings import NetworkSettings
 from fedcsi.models.warmstart import fit_encoder, regress
 from fedcsi.records import Scores
 from fedcsi.validation import validate
 
 _FIT_SAMPLES = 20_000
-
-
-class SeparateSettings(Schedule):
-    """The keys of a training config whose `trainer` is `separate`."""
-
-    pairs: str
-    encoder: str
 
 
 class Imitator(Learner):
@@ -63,10 +58,10 @@ def _error(network: Network, h: Tensor, wanted: Tensor) -> Tensor:
 def pretrain(values: dict[str, Any], work: Path) -> Model:
     """Return a model that has the encoder, and no decoder."""
     settings = validate(SeparateSettings, values)
-    pairs, device = read_pairs(Path(settings.pairs)), settings.torch_device()
+    pairs, device = read_pairs(Path(settings.pairs)), torch_device(settings)
     card = Card(architecture=settings.encoder, task=pairs.task)
     seed = seeds.derive(settings.seed, "weights")
-    network = validate(NetworkSettings, pairs.settings).build(card, seed)
+    network = build_network(validate(NetworkSettings, pairs.settings), card, seed)
     del network.decoder
     set_weights(network, get_weights(network) | pairs.interface)
     order = seeds.generator(settings.seed, "pairs").permutation(len(pairs.data))

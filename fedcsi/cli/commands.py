@@ -59,7 +59,8 @@ def run(
         list[str] | None,
         Argument(
             metavar="[CONFIG] [KEY=VALUE]...",
-            help="A shipped config's name or a YAML file (the demo by default), then settings.",
+            help="A YAML file or a shipped config: demo (the default), drift, controls, eigen, or "
+            "one of the papers', such as hybridcvlnet-table6. Then settings, such as ues=8.",
         ),
     ] = None,
     engine: Engine = "local",

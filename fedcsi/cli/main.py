@@ -3,7 +3,8 @@
 import signal
 import sys
 
-from click.exceptions import NoArgsIsHelpError, UsageError
+import typer.core
+from click.exceptions import NoArgsIsHelpError, NoSuchOption, UsageError
 
 from fedcsi.cli.commands import app
 from fedcsi.cli.sweep import sweep
@@ -20,6 +21,8 @@ _BAD_PATH = (
 )
 
 app.command()(sweep)
+# With rich installed, typer puts backslashes into plain help, as in "\[required]".
+typer.core.HAS_RICH = False
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -36,6 +39,8 @@ def main(arguments: list[str] | None = None) -> int:
     except NoArgsIsHelpError as error:
         error.show()
         return MISTAKE
+    except NoSuchOption as error:
+        return _fail(_wrong_option(error), MISTAKE)
     except UsageError as error:
         return _fail(error.format_message(), MISTAKE)
     except InputError as error:
@@ -47,6 +52,15 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail(message, MISTAKE if isinstance(error, _BAD_PATH) else FAILURE)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _wrong_option(error: NoSuchOption) -> str:
+    name, command = error.option_name, error.ctx.command if error.ctx else None
+    if name in ("--axes", "--key"):
+        return f"No such option: {name}; convert the file first, with `fedcsi data import`"
+    takes_keys = command and any("KEY=VALUE" in (p.metavar or "") for p in command.params)
+    hint = f"; a setting is written without dashes, as {name.lstrip('-')}=VALUE"
+    return error.format_message().rstrip(".") + hint * bool(takes_keys)
 
 
 def _fail(message: str, status: int) -> int:

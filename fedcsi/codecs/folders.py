@@ -23,6 +23,8 @@ def locate(model: files.StrPath) -> Path:
         return folder
     if inner := sorted(folder.glob(f"models/*/{MANIFEST}")):
         raise InputError(f"{folder} holds several models; name one, such as {inner[0].parent}")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; the model, a name or a folder, goes before the data")
     if folder.exists():
         raise InputError(f"{folder} is not a finished model folder: it has no {MANIFEST}")
     raise unknown("model name or folder", str(model), shipped_names())

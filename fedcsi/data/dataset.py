@@ -1,5 +1,6 @@
 """A set of CSI samples in memory."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -124,6 +125,14 @@ def rebatch(sets: Iterable[CsiSet], size: int) -> Iterator[CsiSet]:
             room -= len(waiting[-1])
     if waiting:
         yield concatenate(waiting)
+
+
+def hold_out(data: CsiSet, share: float) -> tuple[CsiSet, CsiSet]:
+    """Return the validation samples, which are the first ones, and the training samples."""
+    held = math.ceil(share * len(data))
+    if len(data) <= held:
+        raise InputError("training needs at least 2 samples: one of them validates")
+    return data.take(slice(held)), data.take(slice(held, None))
 
 
 def check_size(what: str, samples: int, rows: int, antennas: int) -> None:

@@ -5,6 +5,7 @@ from os.path import exists
 from typing import Any
 
 from fedcsi import registry
+from fedcsi.adapt.recipes import RECIPES
 from fedcsi.adapt.trainers import TRAINERS, UNTRAINED
 from fedcsi.codecs.folders import locate
 from fedcsi.config import FEDERATED, RunConfig, Source
@@ -50,11 +51,12 @@ def checked_run(values: dict[str, Any], files_here: bool = True) -> RunConfig:
 
 
 def check_training(values: dict[str, Any]) -> None:
-    """Check the names in a training config. Its trainer checks the keys, and what they hold."""
+    """Check the keys and names of a training config. Its trainer checks that they fit together."""
     if "trainer" not in values:
         raise InputError(f"a training config needs the key 'trainer': {', '.join(TRAINERS)}")
     registry.check(TRAINERS, "trainer", str(values["trainer"]))
-    if str(TRAINERS[str(values["trainer"])]).startswith("fedcsi."):  # a plugin has its own keys
+    if schema := RECIPES.get(str(values["trainer"])):
+        validate(schema, {key: value for key, value in values.items() if key != "trainer"})
         _check_names(values)
 
 

@@ -16,6 +16,7 @@ from fedcsi.experiment import lineup
 from fedcsi.experiment.arms import payload_bits, starting_model
 from fedcsi.experiment.configs import identity
 from fedcsi.experiment.fleet import Survey, check_fleet, data_files, file_digests, fleet_ports
+from fedcsi.experiment.inputs import own_code
 from fedcsi.experiment.train import training_digest, untrained
 from fedcsi.federation.job import Job, build_method, method_for
 from fedcsi.federation.method import Method
@@ -40,16 +41,19 @@ class Plan:
     ports: Ports | None = None
     #: The `inputs` that the config does not name: the files beside a CsiNet file.
     unnamed: frozenset[str] = frozenset()
+    #: Digests of the user's own code.
+    code: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:
         """Equal for runs that give the same result."""
-        return identity(self.config.model_dump(mode="json"), self.inputs)
+        return identity(self.config.model_dump(mode="json"), self.inputs, *self.code)
 
     @property
     def older(self) -> "Plan":
         """The same run as 0.2.0 knew it, by the named inputs alone."""
-        return replace(self, inputs={n: d for n, d in self.inputs.items() if n not in self.unnamed})
+        named = {name: d for name, d in self.inputs.items() if name not in self.unnamed}
+        return replace(self, inputs=named, code=())
 
 
 def make_plan(
@@ -123,7 +127,8 @@ def make_plan(
     inputs |= {name: training_digest(values) for name, values in recipes.items()}
     digests = survey.digests if survey else file_digests(config)
     unnamed = frozenset(map(shown, digests.keys() - data_files(config)))
-    return Plan(config, keyed, shown(inputs | digests), derived, ports, unnamed)
+    code = tuple(own_code(config.model_dump()))
+    return Plan(config, keyed, shown(inputs | digests), derived, ports, unnamed, code)
 
 
 def _own_method(model: Model) -> type[Method]:

@@ -30,6 +30,7 @@ from fedcsi.text import shown
 from fedcsi.validation import validate
 
 _LIBRARIES = ("fedcsi", "flwr", "numba", "numpy", "ray", "torch")
+_CODE = "own code"
 
 
 def default_folder(plan: Plan, engine: str) -> Path:
@@ -68,10 +69,12 @@ def is_finished(plan: Plan, out: Path) -> bool:
     # Validation fills in the keys that are newer than the record.
     settings = validate(RunConfig, earlier.config).model_dump(mode="json")
     same_inputs = earlier.inputs in (plan.inputs, plan.older.inputs)
-    if not (same_inputs and settings == plan.config.model_dump(mode="json")):
+    code = ",".join(plan.code)
+    same_code = earlier.environment.get(_CODE, code) == code  # 0.2.0 did not record it
+    if not (same_inputs and same_code and settings == plan.config.model_dump(mode="json")):
         return False
     made = "fedcsi {fedcsi} on the {engine} engine".format_map(earlier.environment)
-    progress.say(f"{out} holds this run already, made by {made}; nothing was run")
+    progress.say(f"{out} holds this run already, made by {made}; remove it to run it again")
     tidy(out)
     return True
 
@@ -135,7 +138,7 @@ def conclude(
         data_digests=digests,
         tested_on="test" if has_tests(config) else "validation",
         notes=list(dict.fromkeys(notes)),
-        environment=_environment(engine),
+        environment=_environment(engine) | ({_CODE: ",".join(plan.code)} if plan.code else {}),
         trials=trials,
         pairings=crosschecks.pairings(first, fleet_of(config.seeds[0])) if fleet_of else [],
         eigenvectors=eigenvectors(plan, fleet_of),

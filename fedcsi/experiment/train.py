@@ -11,7 +11,7 @@ from fedcsi.codecs.model import Model, load_model
 from fedcsi.config import RunConfig
 from fedcsi.errors import within
 from fedcsi.experiment.configs import identity
-from fedcsi.experiment.inputs import companions, named_files
+from fedcsi.experiment.inputs import companions, named_files, own_code
 from fedcsi.experiment.lineup import recipes
 from fedcsi.experiment.workspace import tidy, workspace
 
@@ -20,7 +20,7 @@ def train_model(values: dict[str, Any], out: Path) -> Model:
     """Run the trainer that `values` names into `out`, resuming if `out` has a checkpoint."""
     named, beside = _digests(values), list(map(files.digest, companions(named_files(values))))
     # Work from 0.2.0 knows the named files alone.
-    digests = [identity(values, named + beside), identity(values, named)]
+    digests = [identity(values, named + beside, *own_code(values)), identity(values, named)]
     if (out / MANIFEST).is_file():
         earlier = load_model(out)
         if earlier.provenance.get("config_digest") in digests:
@@ -54,8 +54,8 @@ def train_all(config: RunConfig, out: Path) -> dict[str, Path]:
 
 
 def training_digest(values: dict[str, Any]) -> str:
-    """Return a digest of a training config and of the files that it names."""
-    return identity(values, _digests(values))
+    """Return a digest of a training config and of the files and the own code that it names."""
+    return identity(values, _digests(values), *own_code(values))
 
 
 def _digests(values: dict[str, Any]) -> list[str]:

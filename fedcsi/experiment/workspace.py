@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from fedcsi import files
+from fedcsi import files, progress
 from fedcsi.errors import InputError
 
 WORK = "unfinished"
@@ -69,9 +69,11 @@ def workspace(out: Path, digest: str, *older: str) -> Iterator[Path]:
     try:
         if (work / _IDENTITY).exists() and (work / _IDENTITY).read_text() not in (digest, *older):
             raise InputError(
-                f"{out} holds unfinished work with other settings or data; resume it with the "
-                "same ones, name another folder, or remove that one"
+                f"{out} holds unfinished work with other settings, data or code; resume it with "
+                "the same ones, name another folder, or remove that one"
             )
+        if (work / _IDENTITY).exists():
+            progress.say(f"resuming the unfinished work in {out}")
         files.write(work / _IDENTITY, digest)
         yield work
         done = True

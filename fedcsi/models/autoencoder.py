@@ -21,8 +21,9 @@ from fedcsi.models.base import (
 from fedcsi.models.categories import CLASS_CHANNELS, Csra
 from fedcsi.models.encoder import Encoder
 from fedcsi.models.layers import components
-from fedcsi.models.networks import Card, NetworkSettings
+from fedcsi.models.networks import Card
 from fedcsi.models.quantiser import Quantiser
+from fedcsi.models.settings import NetworkSettings
 
 
 class Decoder(nn.Module):

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from fedcsi import arrays
 from fedcsi.arrays import Arrays
 from fedcsi.models.categories import Csra
-from fedcsi.models.networks import PRIVATE, Card, NetworkSettings, get_weights
+from fedcsi.models.networks import PRIVATE, Card, get_weights
 from fedcsi.models.quantiser import Quantiser
+from fedcsi.models.settings import NetworkSettings
 
 SIDE = 32
 #: The real numbers in one sample.

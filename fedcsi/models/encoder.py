@@ -30,12 +30,14 @@ class Encoder(nn.Module):
 
     def dense_values(self, x: Tensor) -> Tensor:
         """Return the body's `[batch, value]` for a complex map."""
-        values = self.body(to_planes(x))
-        if values.shape != (len(x), self.values):
-            raise InputError(
-                f"encoder {self.name!r} must turn {[len(x), 2, SIDE, SIDE]} into "
-                f"{[len(x), self.values]}, and gave {list(values.shape)}"
-            )
+        planes, wanted = to_planes(x), [len(x), self.values]
+        task = f"encoder {self.name!r} must turn {list(planes.shape)} into {wanted}"
+        try:
+            values = self.body(planes)
+        except RuntimeError as error:  # as torch reports sizes that do not fit
+            raise InputError(f"{task}, and failed: {error}") from error
+        if list(values.shape) != wanted:
+            raise InputError(f"{task}, and gave {list(values.shape)}")
         return values
 
     def classify(self, x: Tensor, classifier: Csra) -> Classes:

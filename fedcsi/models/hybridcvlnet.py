@@ -17,9 +17,10 @@ from fedcsi.models.base import SIDE, Classes, Codeword, Network, from_map, from_
 from fedcsi.models.blocks import Down, Refine, Up
 from fedcsi.models.categories import CLASS_CHANNELS, LOGITS, CategoryHeads, Csra
 from fedcsi.models.layers import BatchNorm, Conv, as_complex, as_real, components, modulus, regroup
-from fedcsi.models.networks import Card, NetworkSettings
+from fedcsi.models.networks import Card
 from fedcsi.models.quantiser import Quantiser
 from fedcsi.models.scatterers import Scatterers
+from fedcsi.models.settings import NetworkSettings
 
 PEAKS = 8
 #: The complex features that the dense layers work on: positions by channels.

@@ -4,18 +4,19 @@ import json
 import re
 from collections.abc import Callable
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt
 from torch import nn
 
 from fedcsi import registry, spares
 from fedcsi.arrays import Arrays
 from fedcsi.errors import InputError
-from fedcsi.models import ARCHITECTURES, ENCODERS, check_encoder
+from fedcsi.models import ENCODERS, check_encoder
 from fedcsi.models.layers import randomise
+from fedcsi.models.settings import NetworkSettings
 from fedcsi.validation import Settings, validate
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 #: Arrays whose names start with this stay on the UE. All others are shared.
 PRIVATE = "encoder."
-MAX_TASKS = 64
 #: Finds the task's number in the name of an array that belongs to one stem.
 STEM = re.compile(r"(?<=\.stems\.)\d+")
 
@@ -53,35 +53,19 @@ class Card(Settings):
         return {_CARD: np.frombuffer(self.model_dump_json().encode(), np.uint8).copy()}
 
 
-class NetworkSettings(Settings):
-    """All that is needed to build the shared part of a network, short of its weights."""
+def build_network(
+    settings: NetworkSettings, card: Card | None = None, seed: int | None = None
+) -> "Network":
+    """Return the network with the encoder of `card`, or its own.
 
-    architecture: str = "hybridcvlnet"
-    #: 16 stands for the compression ratio 1/16.
-    ratio: Literal[4, 8, 16, 32, 64] = 16
-    #: The tasks that have a part of the decoder to themselves.
-    stems: int = Field(default=1, ge=1, le=MAX_TASKS)
-    csra_temperatures: tuple[PositiveFloat, ...] = Field(default=(1, 2, 4, 8), min_length=1)
-    csra_residual: float = 0.5
-    polar_mask: bool = False
-    fpb_channels: int = Field(default=28, ge=14, le=64)
-
-    @property
-    def kind(self) -> "type[Network]":
-        """The network's class."""
-        return registry.load(ARCHITECTURES, "architecture", self.architecture)
-
-    def build(self, card: Card | None = None, seed: int | None = None) -> "Network":
-        """Return the network with the encoder of `card`, or its own.
-
-        With a `seed` its weights are ready for training, and otherwise for `set_weights`.
-        """
-        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed or 0)
-            network = self.kind(self, card or Card.of({}, self.architecture))
-        if seed is not None:
-            randomise(network, torch.Generator().manual_seed(seed))
-        return network
+    With a `seed` its weights are ready for training, and otherwise for `set_weights`.
+    """
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed or 0)
+        network = settings.kind(settings, card or Card.of({}, settings.architecture))
+    if seed is not None:
+        randomise(network, torch.Generator().manual_seed(seed))
+    return network
 
 
 def encoder_class(name: str) -> Callable[[int], nn.Module]:
@@ -100,7 +84,7 @@ def load_network(settings: dict[str, Any], weights: Arrays, use: str = "coding")
     absent = {"encoder", "decoder"} - {name.partition(".")[0] for name in weights}
 
     def build() -> tuple["Network", dict[str, torch.Tensor]]:
-        network = checked.build(card)
+        network = build_network(checked, card)
         for side in absent:
             delattr(network, side)
         return network, (network.for_coding() if use == "coding" else network).state_dict()

@@ -13,7 +13,8 @@ from fedcsi.csi.transforms import unit_energy
 from fedcsi.data.dataset import CsiSet
 from fedcsi.models.discriminator import Discriminator
 from fedcsi.models.layers import randomise
-from fedcsi.models.networks import NetworkSettings, get_weights, set_weights
+from fedcsi.models.networks import build_network, get_weights, set_weights
+from fedcsi.models.settings import NetworkSettings
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,7 @@ def target():
 @pytest.fixture
 def build(network_model):
     def network():
-        built = NetworkSettings(**network_model.settings).build()
+        built = build_network(NetworkSettings(**network_model.settings))
         set_weights(built, network_model.shared | network_model.private(0))
         return built
 

@@ -9,12 +9,15 @@ from fedcsi.adapt.learner import Learner
 from fedcsi.adapt.objective import Objective
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.data.dataset import CsiSet
-from fedcsi.models.networks import Card, NetworkSettings
+from fedcsi.models.networks import Card, build_network
+from fedcsi.models.settings import NetworkSettings
 
 
 def pair(architecture, stems=1):
     settings = NetworkSettings(architecture=architecture, ratio=64, stems=stems)
-    networks = [settings.build(Card(architecture="csinet", task=k), seed=k) for k in range(2)]
+    networks = [
+        build_network(settings, Card(architecture="csinet", task=k), seed=k) for k in range(2)
+    ]
     networks[1].share(networks[0])
     with torch.no_grad():
         for parameter in networks[0].decoder.refine.parameters():

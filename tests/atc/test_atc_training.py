@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fedcsi import api
-from fedcsi.adapt.atc import network, objectives, pretrain
+from fedcsi.adapt.atc import network, objectives
+from fedcsi.adapt.recipes import AtcTraining
 from fedcsi.codecs.atc.context import MEAN, QUIET
 from fedcsi.codecs.atc.encoder import Encoder
 from fedcsi.codecs.atc.integer import UNIT
@@ -68,7 +69,7 @@ def test_the_shipped_model_comes_from_the_shipped_config_and_no_cost2100(models)
     values = {
         key: value for key, value in load_config("train-atc", None).items() if key != "trainer"
     }
-    recipe = validate(pretrain.Recipe, values)
+    recipe = validate(AtcTraining, values)
     assert models["shipped"].provenance["config"] == recipe.model_dump(mode="json")
     assert {source.scenario for source in recipe.sources} <= {"cdl", "uma", "umi", "rma", "inh"}
 

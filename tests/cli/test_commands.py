@@ -16,6 +16,7 @@ from fedcsi import api
 from fedcsi.cli.main import main
 
 NET = "hybridcvlnet-16"
+BRIEF = "ues=1 federation.rounds=1 source_test_samples=0"
 
 
 @pytest.fixture
@@ -174,6 +175,8 @@ def test_output_goes_through_a_link_and_never_replaces_a_special_file(fedcsi):
         ("--help", "numpy"),
         (f"eval {NET} in.h5", "flwr"),
         ("eval atc in.h5", "torch"),
+        (f"adapt {NET} in.h5 {BRIEF} --out x", "sympy"),
+        (f"adapt topk in.h5 {BRIEF} --out x", "scipy.stats"),
     ],
 )
 def test_heavy_imports_are_lazy(fedcsi, line, absent):
@@ -181,6 +184,11 @@ def test_heavy_imports_are_lazy(fedcsi, line, absent):
     result = subprocess.run([sys.executable, "-c", code, "", *line.split()], capture_output=True)
     modules = result.stdout.decode().splitlines()[-1].split()
     assert "typer" in modules and absent not in modules
+
+
+def test_help_explains_the_arguments_and_has_no_markup(fedcsi):
+    text = fedcsi("adapt --help")
+    assert "A name from `fedcsi models`" in text and "[required]" in text and "\\" not in text
 
 
 QUICK_MISTAKES = {
@@ -207,6 +215,13 @@ QUICK_MISTAKES = {
     "train train-klt data=missing.h5 --out x": "missing.h5 does not exist",
     "train train-atc 'sources=[{scenario: cld}]' --out x": "unknown scenario",
     "train train-crnet-16 'tasks=[{encoder: crnt}]' --out x": "unknown encoder",
+    "train train-crnet-16 epochz=1 --out x": "did you mean 'epochs'",
+    "train train-atc lr=5 --out x": "lr: Input should be less",
+    "run model=own train.own.network.ratio=7": "train.own: network.ratio",
+    "run ues=2,4": "give several to `fedcsi sweep`",
+    "run --ues 2": "as ues=VALUE",
+    "eval atc H.mat --axes sample,antenna": "with `fedcsi data import`",
+    "adapt in.h5 atc --out x": "goes before the data",
     "train train-separate pairs=missing --out x": "missing does not exist",
     # The plugin's method counts, so the mistake is the one that is checked after it.
     "run methods=mine data=indoor": "unknown scenario",

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from fedcsi import api
-from fedcsi.adapt.eigen.pretrain import EigenTraining
 from fedcsi.adapt.eigen.shard import Shard
+from fedcsi.adapt.recipes import EigenTraining
 from fedcsi.codecs.bank import make_bank
 from fedcsi.codecs.eigen.tables import fold
 from fedcsi.codecs.model import FAMILIES, Model
@@ -129,7 +129,7 @@ def test_the_report_ranks_by_sgcs_beside_etype2(multipath, stored, tmp_path):
     assert point["saving"]["against"] == "eType II" and standard["saving"] is None
     assert point["saving"]["share"] == pytest.approx(1 - 62 / needed)
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "SGCS against bits" in page and "at equal SGCS, against eType II" in page
+    assert "SGCS against bits" in page and "Bits for equal SGCS" in page
     assert "(2, 8, 2), assumed" in page and "NMSE" not in page.partition("Definitions")[0]
     with (tmp_path / "report.csv").open() as file:
         row = list(csv.DictReader(file))[1]

@@ -51,6 +51,14 @@ def test_each_control_pays_for_what_it_sends(controls):
     assert sent["dt"] < sent["float32"] / 8
 
 
+def test_on_shards_the_pooled_model_goes_down_once(controls, network_model):
+    whole = network_model.shared | network_model.private(0)
+    for ue in controls[1]["dt, pooled"].ues:
+        assert ue.traffic.downlink_bytes == pytest.approx(
+            sum(a.nbytes for a in whole.values()), 0.03
+        )
+
+
 def test_a_ue_that_adapted_alone_is_decoded_with_its_own_decoder(controls, indoor_file, tmp_path):
     (model,) = controls[0].glob("models/*local*")
     api.encode(model, indoor_file, ue=1, out=tmp_path / "reports")

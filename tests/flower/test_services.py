@@ -188,7 +188,7 @@ def test_a_missing_file_is_named_and_a_finished_run_is_not_run_again(tmp_path):
         for again in (False, True):
             status, said, nodes = up()
             assert [status, *(ending(node)[0] for node in nodes)] == [0, 0, 0]
-            assert ("nothing was run" in said) == again and "Report: runs/sites-" in said
+            assert ("holds this run already" in said) == again and "Report: runs/sites-" in said
 
 
 TIMED = {"timeline": [{"data": "cdl", "rounds": 2}, {"data": "cost2100-indoor", "rounds": 1}]}

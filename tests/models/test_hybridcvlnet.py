@@ -9,8 +9,9 @@ from fedcsi.models.blocks import Down, Refine
 from fedcsi.models.categories import Csra
 from fedcsi.models.discriminator import Discriminator, blur_pool
 from fedcsi.models.layers import ComplexConv, Conv, modulus, randomise
-from fedcsi.models.networks import NetworkSettings, set_weights
+from fedcsi.models.networks import build_network, set_weights
 from fedcsi.models.scatterers import Scatterers
+from fedcsi.models.settings import NetworkSettings
 from fedcsi.models.warmstart import warm_start
 
 
@@ -42,7 +43,7 @@ def cdl():
 
 @pytest.fixture
 def network(network_model):
-    built = NetworkSettings(**network_model.settings).build()
+    built = build_network(NetworkSettings(**network_model.settings))
     set_weights(built, network_model.shared | network_model.private(0))
     return built.eval()
 
@@ -51,7 +52,7 @@ def network(network_model):
     ("ratio", "published"), [(32, 311_964), (16, 361_308), (8, 459_996), (4, 657_372)]
 )
 def test_size_and_codeword_follow_table_iii_and_eq_8(ratio, published, cdl):
-    network, m = NetworkSettings(ratio=ratio).build(), 2048 // ratio
+    network, m = build_network(NetworkSettings(ratio=ratio)), 2048 // ratio
     assert count(network) == pytest.approx(published, rel=0.1)
     assert network.fields == [8, 7, m // 2 - 7, m // 2 - 16]
     code = network.encode(cdl[:2])
@@ -71,14 +72,14 @@ def test_the_forward_pass_is_no_larger_than_the_papers(network, cdl):
 
 
 def test_every_parameter_shapes_the_reconstruction(cdl):
-    network = scrambled(NetworkSettings().build())
+    network = scrambled(build_network(NetworkSettings()))
     power(network.decode(network.encode(cdl[:8])) - cdl[:8]).sum().backward()
     idle = [n for n, p in network.named_parameters() if p.grad is None or not p.grad.any()]
     assert idle == []
 
 
 def test_the_warm_start_beats_pca_on_its_own_number_of_values(cdl):
-    network = NetworkSettings().build()
+    network = build_network(NetworkSettings())
     randomise(network, seeded())
     warm_start([network], [cdl[:1000]], seed=0)
     fit, test = cdl[:1000].flatten(1), cdl[1000:]

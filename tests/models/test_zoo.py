@@ -10,7 +10,8 @@ from fedcsi.codecs.scoring import score
 from fedcsi.csi.transforms import unit_energy
 from fedcsi.models.complexity import measure
 from fedcsi.models.layers import BatchNorm2d
-from fedcsi.models.networks import ENCODERS, Card, NetworkSettings
+from fedcsi.models.networks import ENCODERS, Card, build_network
+from fedcsi.models.settings import NetworkSettings
 from fedcsi.models.warmstart import match_decoder, warm_start
 from fedcsi.models.zoo.attention import GlobalAttention, LocalAttention, from_tokens, to_tokens
 from fedcsi.models.zoo.cvlnet import ComplexBatchNorm, ComplexConv2d
@@ -91,19 +92,19 @@ def nmse_db(network, h):
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_parameters_are_the_published_ones_but_for_the_documented_differences(name):
     for ratio, published in zip(RATIOS, PUBLISHED[name], strict=True):
-        size = measure(NetworkSettings(architecture=name, ratio=ratio).build().eval())
+        size = measure(build_network(NetworkSettings(architecture=name, ratio=ratio)).eval())
         expected = np.add(published, DIFFERENCES.get(name, 0))
         assert [size.ue_parameters, size.gnb_parameters] == expected.tolist()
 
 
 def test_operations_are_counted_as_the_layers_give_them():
-    size = measure(NetworkSettings(architecture="csinet").build().eval())
+    size = measure(build_network(NetworkSettings(architecture="csinet")).eval())
     assert size.ue_flops == 2 * (1024 * 2 * 2 * 9 + 2048 * 128)
     assert size.gnb_flops == 2 * (2048 * 128 + 1024 * 9 * (2 * (16 + 128 + 32) + 4))
 
 
 def test_a_complex_product_counts_as_four_real_ones():
-    network = NetworkSettings().build().eval()
+    network = build_network(NetworkSettings()).eval()
     whole = measure(network).gnb_flops
     layer = network.decoder.rt.resample
     layer.forward = lambda x: x.new_zeros(1, 8, 128)
@@ -112,7 +113,7 @@ def test_a_complex_product_counts_as_four_real_ones():
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_every_parameter_learns_and_no_sample_depends_on_another(name, cdl):
-    network = scrambled(NetworkSettings(architecture=name).build(seed=0)).eval()
+    network = scrambled(build_network(NetworkSettings(architecture=name), seed=0)).eval()
     decoded = network.decode(network.encode(cdl[:3]))
     power(decoded - cdl[:3]).sum().backward()
     used = [*network.encoder.body.named_parameters(), *network.decoder.named_parameters()]
@@ -123,7 +124,7 @@ def test_every_parameter_learns_and_no_sample_depends_on_another(name, cdl):
 
 def test_the_warm_start_is_pca(cdl):
     fit, test = cdl[:1000], cdl[1000:]
-    network = NetworkSettings(architecture="csinet", ratio=64).build(seed=0)
+    network = build_network(NetworkSettings(architecture="csinet", ratio=64), seed=0)
     warm_start([network], [fit], seed=0)
     basis = torch.linalg.svd(fit.flatten(1), full_matrices=False).Vh[:16].mH
     pca_db = 10 * np.log10(1 - power(test.flatten(1) @ basis).sum(1).mean().item())
@@ -135,7 +136,7 @@ def test_the_warm_start_is_pca(cdl):
 )
 def test_a_new_encoder_starts_near_its_decoder_without_training(encoder, decoder, cdl):
     model = api.load_model(decoder)
-    network = NetworkSettings(**model.settings).build(Card(architecture=encoder), seed=0)
+    network = build_network(NetworkSettings(**model.settings), Card(architecture=encoder), seed=0)
     shared = {name: torch.from_numpy(array) for name, array in model.shared.items()}
     network.load_state_dict(shared, strict=False)
     assert nmse_db(network, cdl[1000:]) > -3
@@ -145,7 +146,7 @@ def test_a_new_encoder_starts_near_its_decoder_without_training(encoder, decoder
 
 def test_an_encoder_of_the_wrong_shape_is_named(monkeypatch, cdl):
     monkeypatch.setitem(ENCODERS, "flat", lambda values: nn.Flatten())
-    network = NetworkSettings(architecture="csinet").build(Card(architecture="flat"))
+    network = build_network(NetworkSettings(architecture="csinet"), Card(architecture="flat"))
     with pytest.raises(api.InputError, match=r"'flat' must turn .* into \[2, 128\], and gave"):
         network.encode(cdl[:2])
 

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 
 from fedcsi import api
-from fedcsi.federation.method import CONTROLS, METHODS
+from fedcsi.federation import CONTROLS, METHODS
 from fedcsi.records import RoundResult, Scores, SourceResult, Traffic
 from fedcsi.report import roles
 from fedcsi.report.api import report

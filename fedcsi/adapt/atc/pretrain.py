@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fedcsi import cores, progress
 from fedcsi.adapt.atc import categories, corpus, counts, network, objectives
+from fedcsi.adapt.recipes import AtcTraining
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.atc.codec import STREAM_VERSION
 from fedcsi.codecs.atc.encoder import Effort, Encoder
@@ -21,7 +21,7 @@ from fedcsi.codecs.atc.parameters import MAX_BITS, MIN_BITS, Parameters, blank
 from fedcsi.codecs.model import Model
 from fedcsi.data.multipath import Paths, random_stream
 from fedcsi.data.scenarios import check_settings
-from fedcsi.validation import Settings, validate
+from fedcsi.validation import validate
 
 SHAPE = (32, 32)
 BUFFER, BATCH = 262_144, 1024  # examples
@@ -32,33 +32,10 @@ FITTING_SAMPLES = 128  # at most, for a site's category; they are never trained 
 WITH_CATEGORY = 0.35  # the share of sites that have one
 
 
-class Source(Settings):
-    """A scenario to draw drops from."""
-
-    scenario: str
-    settings: dict[str, Any] = {}
-    drops: int = Field(default=1000, ge=1, le=100_000)
-
-
-class Recipe(Settings):
-    """The keys of a training config for `atc`."""
-
-    name: str = "atc"
-    description: str = "Adaptive transform codec"
-    seed: NonNegativeInt = 0
-    sources: list[Source] = Field([Source(scenario="cdl")], min_length=1)
-    sites: int = Field(800, ge=1, le=4000)
-    site_samples: int = Field(96, ge=1, le=512)
-    context_buffers: PositiveInt = 380
-    filter_buffers: PositiveInt = 80
-    table_reports: PositiveInt = 6000
-    lr: PositiveFloat = Field(3.5e-3, le=0.1)
-
-
 class Corpus:
     """The samples of all sites, each site with the arrays that make the model its own."""
 
-    def __init__(self, pools: list[Paths], recipe: Recipe, rng: np.random.Generator) -> None:
+    def __init__(self, pools: list[Paths], recipe: AtcTraining, rng: np.random.Generator) -> None:
         self._rng = rng
         self._sites: list[tuple[np.ndarray, Arrays]] = []
         for index in range(recipe.sites):
@@ -85,8 +62,8 @@ class Corpus:
 
 
 def pretrain(values: dict[str, Any], work: Path) -> Model:
-    """Train a model by the `Recipe` in `values`. It takes minutes, and keeps no checkpoint."""
-    recipe = validate(Recipe, values)
+    """Train a model by the recipe in `values`. It takes minutes, and keeps no checkpoint."""
+    recipe = validate(AtcTraining, values)
     for source in recipe.sources:
         check_settings(source.scenario, source.settings)
     pools = []
@@ -108,7 +85,7 @@ def pretrain(values: dict[str, Any], work: Path) -> Model:
     )
 
 
-def train(pools: list[Paths], recipe: Recipe) -> Arrays:
+def train(pools: list[Paths], recipe: AtcTraining) -> Arrays:
     """Return the arrays of a model trained on sites made from `pools`."""
     rng = random_stream(recipe.seed, 1)
     sites, arrays = Corpus(pools, recipe, rng), blank(SHAPE) | counts.first_guess()

@@ -5,46 +5,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedcsi import arrays, cores, progress, seeds
 from fedcsi.adapt.eigen.shard import BUDGETS
+from fedcsi.adapt.recipes import EigenTraining
 from fedcsi.arrays import Arrays
 from fedcsi.codecs.eigen.chart import Chart, to_chart
 from fedcsi.codecs.eigen.chooser import Chooser, covariances
 from fedcsi.codecs.eigen.codec import MIN_BITS, STREAM_VERSION, check_job
 from fedcsi.codecs.eigen.tables import FIELDS, Tables, fold
 from fedcsi.codecs.model import Model
-from fedcsi.config import SampleCount, Source
 from fedcsi.csi.eigen import Ports, unit_subbands
 from fedcsi.data.sources import check_source, draw, source_ports
 from fedcsi.errors import InputError
-from fedcsi.validation import Settings, validate
+from fedcsi.validation import validate
 
 _SHORTLIST = 10
 #: The share of the sums that outlasts a step.
 _MEMORY = 0.6
 #: Every count is at least this share of the mean count, which bounds the header's length.
 _LEAST_SHARE = 0.05
-
-
-class Supply(Source):
-    """A source, and how many samples to take from it. A file gives all by default."""
-
-    drops: SampleCount | None = None
-
-
-class EigenTraining(Settings):
-    """The keys of a training config whose `trainer` is `atc-eigen`."""
-
-    name: str = "atc-eigen"
-    description: str = "The adaptive transform codec for eigenvectors"
-    sources: list[Supply] = Field([Supply(scenario="uma-eigen")], min_length=1)
-    beams: int = Field(256, ge=1, le=512)
-    bands: int = Field(256, ge=1, le=512)
-    steps: PositiveInt = 16
-    step_samples: SampleCount = 8000
-    seed: NonNegativeInt = 0
 
 
 def pretrain(values: dict[str, Any], work: Path) -> Model:

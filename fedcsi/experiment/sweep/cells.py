@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fedcsi import files, progress
+from fedcsi import progress, registry
 from fedcsi.codecs.folders import MANIFEST, shipped_names
 from fedcsi.config import RunConfig
 from fedcsi.data.csifile import peek
@@ -18,7 +18,7 @@ from fedcsi.experiment.lineup import recipes, used_models
 from fedcsi.experiment.plan import Plan, make_plan
 from fedcsi.experiment.sweep.grid import Run, at
 from fedcsi.experiment.sweep.record import describe
-from fedcsi.experiment.sweep.task import Order, input_digests, plugins
+from fedcsi.experiment.sweep.task import Order, input_digests
 
 DIGEST_LENGTH = 12
 
@@ -41,14 +41,13 @@ class Cell(BaseModel):
 def plan_cells(runs: list[Run], seeds: list[int]) -> list[Cell]:
     """Return the cells, seed by seed, so that a sweep cut short has covered its grid."""
     cells: dict[int, list[Cell]] = {seed: [] for seed in seeds}
-    code = [files.digest(path) for path in plugins()]
     with progress.bar("checking the grid", len(runs)) as advance:
         for point, values, config in runs:
             with at(point):
                 plan = make_plan(config)
                 _check_shards(config)
             settings = plan.config.model_dump(mode="json", exclude={"name", "trained_folder"})
-            shared = identity(settings, plan.inputs, code)
+            shared = identity(settings, plan.inputs, plan.code)
             needs, digests = _needs(plan), input_digests(plan)
             for seed, own in cells.items():
                 order = Order(values=values | {"seeds": [seed]}, needs=needs, digests=digests)
@@ -77,7 +76,7 @@ def _needs(plan: Plan) -> list[str]:
     models = used_models(config)
     models += [str(job.config.online.fallback) for job in plan.jobs if job.fallback]
     own = set(models) - {*shipped_names(), *trainings}
-    own.update(data_files(config), named_files(trainings), plugins())
+    own.update(data_files(config), named_files(trainings), registry.plugins())
     for name in trainings if config.trained_folder else []:
         pattern = f"*-{plan.inputs[name][:8]}/{MANIFEST}"
         own.update(str(p.parent) for p in Path(config.trained_folder or "").glob(pattern))

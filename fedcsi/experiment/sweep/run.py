@@ -16,9 +16,10 @@ from fedcsi.experiment.sweep.cells import DIGEST_LENGTH, Cell
 from fedcsi.experiment.sweep.cluster import running
 from fedcsi.experiment.sweep.grid import Grid
 from fedcsi.experiment.sweep.record import CELLS, SWEEP, CellRecord, SweepRecord, load_sweep
-from fedcsi.experiment.sweep.task import Site, plugins
+from fedcsi.experiment.sweep.task import Site
 from fedcsi.experiment.workspace import check_folder, take_lock
 from fedcsi.records import RECORD, load_record
+from fedcsi.registry import plugins
 
 ATTEMPTS = 3
 #: An empty file in a cell whose models were kept.

@@ -73,11 +73,6 @@ class Outcome(NamedTuple):
     certain: bool = False
 
 
-def plugins() -> list[str]:
-    """Return the files that FEDCSI_PLUGINS names."""
-    return list(filter(os.path.isfile, os.environ.get(registry.PLUGINS, "").split(os.pathsep)))
-
-
 def input_digests(plan: Plan) -> list[str]:
     """Return the digests of a run's models and data, which do not depend on where these lie."""
     trainings = _trainings(plan)

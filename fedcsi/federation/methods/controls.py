@@ -27,6 +27,7 @@ from fedcsi.federation.method import (
 from fedcsi.federation.server import sample_ues
 
 _OWN_MEMORY = TRAINING_STATE + "memory/"
+_KEPT = "kept/"
 
 
 class InnerRound:
@@ -123,25 +124,34 @@ class Pooled(_Control):
     """`pooled`: UEs upload each sample once, at 8 bits a value, and the gNB trains.
 
     It plays one UE for each group, with all the group's samples, and sends the encoders down.
+    On shards only the last model is used, so the gNB keeps the earlier ones to itself.
     """
 
     def serve(self, round: Round) -> Outcome:
         memory = round.memory | self._upload(round)
-        stand_ins = []
+        shared, stand_ins = round.shared | arrays.under(_KEPT, memory), []
         for group, ues in zip(self.config.fleet, self.config.members, strict=True):
             parts = [memory[key] for ue in ues if (key := f"{LASTING}{ue}/samples") in memory]
             if sum(map(len, parts)) and group.in_cell(round.number):
-                stand_ins.append(self._stand_in(round, ues[0], np.concatenate(parts), memory))
+                ue = self._stand_in(round, ues[0], np.concatenate(parts), memory)
+                stand_ins.append(replace(ue, shared=shared))
         inner = InnerRound(self.inner, stand_ins, arrays.under("inner/", memory), round.shape)
         outcome = self.inner.serve(inner)
-        memory = {name: a for name, a in memory.items() if not name.startswith("inner/")}
+        memory = {name: a for name, a in memory.items() if not name.startswith(("inner/", _KEPT))}
+        memory |= arrays.nest("inner/", outcome.memory)
         for ue in stand_ins:
             memory |= arrays.nest(f"private/{ue.index}/", ue.private)
-            if outcome.shared is not None and (encoder := encoder_of(ue.private)):
-                round.tell(
-                    "install", encoder, next(g for g in self.config.members if ue.index in g)
-                )
-        return Outcome(outcome.shared, memory | arrays.nest("inner/", outcome.memory))
+        shared = outcome.shared or shared
+        news = arrays.changed(shared, round.shared)
+        if not self.config.duration and round.number < self.rounds:
+            return Outcome(round.shared, memory | arrays.nest(_KEPT, news))
+        if outcome.shared is None and not news:
+            return Outcome(None, memory)
+        for ue in stand_ins:
+            if encoder := encoder_of(ue.private):
+                members = next(ues for ues in self.config.members if ue.index in ues)
+                round.tell("install", encoder, members)
+        return Outcome(shared, memory)
 
     def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
         if step == "install":

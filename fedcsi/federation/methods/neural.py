@@ -20,14 +20,8 @@ from fedcsi.federation.method import TRAINING_STATE, Method, Outcome, Reply, Rou
 from fedcsi.federation.screening import SUSPECTS, screen_changes
 from fedcsi.models.discriminator import Discriminator
 from fedcsi.models.layers import randomise
-from fedcsi.models.networks import (
-    STEM,
-    NetworkSettings,
-    get_weights,
-    load_network,
-    set_weights,
-    split_private,
-)
+from fedcsi.models.networks import STEM, get_weights, load_network, set_weights, split_private
+from fedcsi.models.settings import NetworkSettings
 from fedcsi.validation import validate
 
 #: A UE whose whole schedule has fewer samples lowers its rate in proportion. At the full rate it
@@ -102,15 +96,10 @@ class DirectTransfer(Method):
         """Return the replies with the emphasis that each has in the mean."""
         return replies
 
-    def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
+    def objective(self, ue: Ue) -> Objective:
+        """Return the loss that a UE trains on."""
         local, da = self.config.local, self.config.da
-        weights = self.newcomers | ue.shared | ue.private | arrays.under(OWN_DECODER, ue.private)
-        masked = {"polar_mask": da.mask != "never"} if self.masked else {}
-        network = load_network(self.model.settings | masked, weights, type(self).__name__)
-        critic = spares.take(Discriminator, Discriminator) if self.adversarial else None
-        if critic:
-            set_weights(critic, arrays.under(DISCRIMINATOR, weights))
-        objective = Objective(
+        return Objective(
             bits=(channel_bits(ue.bits, self.model.ports),),
             augment_from=local.augment_from,
             augment_sigma=local.augment_sigma,
@@ -119,15 +108,30 @@ class DirectTransfer(Method):
             adversarial_weight=da.adversarial_weight * self.adversarial,
             proximal=self.aggregator.proximal,
         )
+
+    def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
+        local, da = self.config.local, self.config.da
+        weights = self.newcomers | ue.shared | ue.private | arrays.under(OWN_DECODER, ue.private)
+        masked = {"polar_mask": da.mask != "never"} if self.masked else {}
+        network = load_network(self.model.settings | masked, weights, type(self).__name__)
+        critic = spares.take(Discriminator, Discriminator) if self.adversarial else None
+        if critic:
+            set_weights(critic, arrays.under(DISCRIMINATOR, weights))
         endless, epochs = bool(self.config.duration), local.epochs * ue.effort
         total = epochs if endless else self.rounds * epochs
         pace = ue.pace if endless else min(1, total * len(ue.train) / _FULL_RATE_SAMPLES)
-        frozen = self.frozen_norms, self.encoder_only
         linear = _GENTLE_RATE if endless or self.encoder_only else 1.0
         lone = not endless and (network.hybrid or self.encoder_only)
-        rates = _LONE_DENSE_RATE if lone else linear, linear
         learner = Learner(
-            [network], objective, local.lr * pace, local.momentum, critic, *frozen, *rates
+            [network],
+            self.objective(ue),
+            local.lr * pace,
+            local.momentum,
+            critic,
+            freeze_shared_norms=self.frozen_norms,
+            freeze_shared=self.encoder_only,
+            dense_rate=_LONE_DENSE_RATE if lone else linear,
+            resample_rate=linear,
         )
         learner.optimiser.set_state(arrays.under(_ADAM, ue.private))
         done = 0 if endless else (ue.round - 1) * epochs
