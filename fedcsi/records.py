@@ -16,6 +16,8 @@ from fedcsi.validation import parse_versioned
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
+#: The key in `RunRecord.environment` of the digest of a user's parts, and its value without any.
+OWN_CODE, NO_CODE = "own code", "none"
 #: Why a straggler was left out of a round.
 LATE = "its reply came late"
 

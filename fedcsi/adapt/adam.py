@@ -74,7 +74,7 @@ class Adam:
             groups.setdefault(kind, []).append((*self._views[name], gradient))
         excess = None
         if limited := [gradient for name, gradient in gradients.items() if name in self.clipped]:
-            excess = nn.utils.get_total_norm(limited, foreach=True).clamp_min(1)
+            excess = nn.utils.get_total_norm(limited, foreach=True).clamp_min(1).float()
         for (rate, clipped), members in groups.items():
             parameters, first, second, steps, slopes = zip(*members, strict=True)
             torch._fused_adam_(

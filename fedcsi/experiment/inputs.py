@@ -40,6 +40,8 @@ def own_code(values: dict[str, Any]) -> list[str]:
     plugins, names = registry.plugins(), set(_strings(values))
     entries = (parts[name] for parts in _NAMED for name in names & parts.keys())
     places = {place for entry in entries if not isinstance(entry, str) for place in _homes(entry)}
+    for place in places:
+        linecache.checkcache(place)
     texts = (linecache.getlines(place) for place in places - {*plugins})
     return [*map(files.digest, plugins), *sorted(identity(text) for text in texts if text)]
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from fedcsi import files
@@ -48,12 +48,6 @@ class Plan:
     def digest(self) -> str:
         """Equal for runs that give the same result."""
         return identity(self.config.model_dump(mode="json"), self.inputs, *self.code)
-
-    @property
-    def older(self) -> "Plan":
-        """The same run as 0.2.0 knew it, by the named inputs alone."""
-        named = {name: d for name, d in self.inputs.items() if name not in self.unnamed}
-        return replace(self, inputs=named, code=())
 
 
 def make_plan(

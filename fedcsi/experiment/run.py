@@ -25,12 +25,11 @@ from fedcsi.federation.job import Job, load_jobs
 from fedcsi.federation.measures import Measures
 from fedcsi.federation.state import ServerState
 from fedcsi.flower import CONFIG, ENGINES
-from fedcsi.records import RECORD, RunRecord, load_record
+from fedcsi.records import NO_CODE, OWN_CODE, RECORD, RunRecord, load_record
 from fedcsi.text import shown
 from fedcsi.validation import validate
 
 _LIBRARIES = ("fedcsi", "flwr", "numba", "numpy", "ray", "torch")
-_CODE = "own code"
 
 
 def default_folder(plan: Plan, engine: str) -> Path:
@@ -45,7 +44,7 @@ def execute(plan: Plan, engine: str, out: Path) -> None:
         return
     config = plan.config
     fleet_of = lru_cache(maxsize=1)(partial(build_fleet, config))  # one seed in memory at a time
-    with workspace(out, plan.digest, plan.older.digest) as root:
+    with workspace(out, plan.digest) as root:
         if config.train:
             (root / "begun").touch()  # keeps the folder this run's, should a training be cut short
             plan = make_plan(config, train_all(config, out))
@@ -68,15 +67,20 @@ def is_finished(plan: Plan, out: Path) -> bool:
     earlier = load_record(out)
     # Validation fills in the keys that are newer than the record.
     settings = validate(RunConfig, earlier.config).model_dump(mode="json")
-    same_inputs = earlier.inputs in (plan.inputs, plan.older.inputs)
-    code = ",".join(plan.code)
-    same_code = earlier.environment.get(_CODE, code) == code  # 0.2.0 did not record it
-    if not (same_inputs and same_code and settings == plan.config.model_dump(mode="json")):
+    if OWN_CODE in earlier.environment:
+        same = (earlier.inputs, earlier.environment[OWN_CODE]) == (plan.inputs, _code(plan))
+    else:  # up to 0.2.0, a record had neither that nor the files beside a CsiNet file
+        same = earlier.inputs == {n: d for n, d in plan.inputs.items() if n not in plan.unnamed}
+    if not (same and settings == plan.config.model_dump(mode="json")):
         return False
     made = "fedcsi {fedcsi} on the {engine} engine".format_map(earlier.environment)
     progress.say(f"{out} holds this run already, made by {made}; remove it to run it again")
     tidy(out)
     return True
+
+
+def _code(plan: Plan) -> str:
+    return identity(plan.code)[:12] if plan.code else NO_CODE
 
 
 def stage(plan: Plan, root: Path) -> list[Job]:
@@ -138,7 +142,7 @@ def conclude(
         data_digests=digests,
         tested_on="test" if has_tests(config) else "validation",
         notes=list(dict.fromkeys(notes)),
-        environment=_environment(engine) | ({_CODE: ",".join(plan.code)} if plan.code else {}),
+        environment=_environment(engine) | {OWN_CODE: _code(plan)},
         trials=trials,
         pairings=crosschecks.pairings(first, fleet_of(config.seeds[0])) if fleet_of else [],
         eigenvectors=eigenvectors(plan, fleet_of),

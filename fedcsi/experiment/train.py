@@ -18,21 +18,22 @@ from fedcsi.experiment.workspace import tidy, workspace
 
 def train_model(values: dict[str, Any], out: Path) -> Model:
     """Run the trainer that `values` names into `out`, resuming if `out` has a checkpoint."""
-    named, beside = _digests(values), list(map(files.digest, companions(named_files(values))))
-    # Work from 0.2.0 knows the named files alone.
-    digests = [identity(values, named + beside, *own_code(values)), identity(values, named)]
+    named = _digests(values)
+    further = [*map(files.digest, companions(named_files(values))), *own_code(values)]
+    digest = identity(values, named)
     if (out / MANIFEST).is_file():
         earlier = load_model(out)
-        if earlier.provenance.get("config_digest") in digests:
+        made = earlier.provenance  # up to 0.2.0, it had no further digests
+        if (made.get("config_digest"), made.get("further_digests", further)) == (digest, further):
             progress.say(f"{out} holds this model already")
             tidy(out)
             return earlier
 
     trainer = registry.load(TRAINERS, "trainer", str(values["trainer"]))
-    with workspace(out, *digests) as work:
+    with workspace(out, identity(values, named + further)) as work:
         model = trainer(_settings(values), work / "training")
-        provenance = model.provenance | {"config_digest": digests[0], "files": named}
-        replace(model, provenance=provenance).save(out)
+        made = {"config_digest": digest, "files": named, "further_digests": further}
+        replace(model, provenance=model.provenance | made).save(out)
     return load_model(out)
 
 
@@ -48,14 +49,19 @@ def train_all(config: RunConfig, out: Path) -> dict[str, Path]:
     folders = {}
     for name, values in recipes(config).items():
         progress.say(f"training {name}")
-        folders[name] = parent / f"{files.slug(name)}-{training_digest(values)[:8]}"
+        folders[name] = parent / folder_name(name, values)
         train_model(values, folders[name])
     return folders
 
 
 def training_digest(values: dict[str, Any]) -> str:
-    """Return a digest of a training config and of the files and the own code that it names."""
-    return identity(values, _digests(values), *own_code(values))
+    """Return a digest of a training config and of the files that it names."""
+    return identity(values, _digests(values))
+
+
+def folder_name(name: str, values: dict[str, Any]) -> str:
+    """Return what the folder of a model that a run trains is called."""
+    return f"{files.slug(name)}-{identity(values, _digests(values), *own_code(values))[:8]}"
 
 
 def _digests(values: dict[str, Any]) -> list[str]:

@@ -47,11 +47,10 @@ def take_lock(path: Path, out: Path) -> BaseFileLock:
 
 
 @contextmanager
-def workspace(out: Path, digest: str, *older: str) -> Iterator[Path]:
+def workspace(out: Path, digest: str) -> Iterator[Path]:
     """Yield the folder for checkpoints under `out`, which is removed when the block succeeds.
 
     After a failure it stays if it holds anything, and a call with the same `digest` resumes.
-    `older` digests are those that earlier versions of fedcsi gave the same work.
     """
     work = out / WORK
     check_folder(out)
@@ -67,7 +66,7 @@ def workspace(out: Path, digest: str, *older: str) -> Iterator[Path]:
     lock = take_lock(work / _LOCK, out)
     done = False
     try:
-        if (work / _IDENTITY).exists() and (work / _IDENTITY).read_text() not in (digest, *older):
+        if (work / _IDENTITY).exists() and (work / _IDENTITY).read_text() != digest:
             raise InputError(
                 f"{out} holds unfinished work with other settings, data or code; resume it with "
                 "the same ones, name another folder, or remove that one"

@@ -19,9 +19,12 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote, unquote_to_bytes
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, PlainSerializer
 
-from fedcsi import files, registry
+from fedcsi import files, registry, seeds
+from fedcsi.arrays import Arrays
+from fedcsi.codecs.codec import report_bytes
 from fedcsi.codecs.model import Model, load_model
 from fedcsi.config import FEDERATED, RunConfig
 from fedcsi.errors import InputError, RunError
@@ -74,6 +77,15 @@ class Job(BaseModel):
             model, private=lambda ue: model.private(self.seats[ue]), ues=len(self.seats)
         )
         return self.controlled(build_method(self.method, seated, self.config, self.seed))
+
+    def decodes(self, method: Method, shared: Arrays) -> bool:
+        """Tell whether a model is fit to keep. Finite weights can still overflow on a report."""
+        if not all(np.isfinite(array).all() for array in shared.values()):
+            return False
+        bits = self.bits[0]
+        probes = seeds.generator("probe").integers(256, size=(2, report_bytes(bits)), dtype="u1")
+        codec = method.model_with(shared, method.model.private).decoder()
+        return bool(np.isfinite(codec.decode(probes, bits, self.shape)).all())
 
     def controlled(self, method: Method) -> Method:
         """Return `method`, within the job's control if it has one."""

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from fedcsi.config import OnlineSettings
 
 #: After a trigger, the gap between adaptations is this share of the rounds since then.
-_GAP_SHARE = 0.25
+_GAP_SHARE = 0.125
 #: Adaptations in a row that gain too little, after which `on-drift` waits for the next trigger.
 _PATIENCE = 3
 _MOST_EFFORT = 4

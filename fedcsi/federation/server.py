@@ -6,11 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
 from fedcsi import arrays, progress, seeds
 from fedcsi.arrays import Arrays
-from fedcsi.codecs.codec import report_bytes
 from fedcsi.federation.job import Job
 from fedcsi.federation.link import Link
 from fedcsi.federation.method import Method, Outcome
@@ -103,14 +100,11 @@ class Server(ABC):
         return list(answers.values())
 
     def propose(self, round: ServerRound) -> Outcome:
-        """Return the method's outcome, with only the arrays that differ from the pretrained ones.
-
-        Finite weights can still overflow, so a proposal must decode some reports finitely.
-        """
+        """Return the method's outcome, with the arrays that differ from the pretrained ones."""
         outcome = self.method.serve(round)
         if outcome.shared is None:
             return outcome
-        if not self._decodes(outcome.shared):
+        if not self.job.decodes(self.method, outcome.shared):
             return Outcome(None, round.memory)
         return Outcome(arrays.changed(outcome.shared, self.method.model.shared), outcome.memory)
 
@@ -140,14 +134,6 @@ class Server(ABC):
     @cached_property
     def _has_encoders(self) -> bool:
         return bool(self.method.model.private(0))
-
-    def _decodes(self, shared: Arrays) -> bool:
-        if not all(np.isfinite(array).all() for array in shared.values()):
-            return False
-        bits = self.job.bits[0]
-        probes = seeds.generator("probe").integers(256, size=(2, report_bytes(bits)), dtype="u1")
-        codec = self.method.model_with(shared, self.method.model.private).decoder()
-        return bool(np.isfinite(codec.decode(probes, bits, self.job.shape)).all())
 
 
 def _oldest_fit(rounds: list[RoundResult], model: int, missed: int) -> int:

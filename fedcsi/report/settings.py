@@ -7,10 +7,17 @@ counts as its default, or as what was done before it existed.
 from collections.abc import Iterator
 from typing import Any
 
+from fedcsi import federation, models
 from fedcsi.config import ARM_SECTIONS, Group, RunConfig
-from fedcsi.records import RunRecord, Trial
+from fedcsi.records import NO_CODE, OWN_CODE, RunRecord, Trial
 from fedcsi.report.roles import FROZEN
 
+_BUILT_IN = {
+    name
+    for parts in (federation.METHODS, federation.AGGREGATORS, models.ENCODERS)
+    for name, entry in parts.items()
+    if str(entry).startswith("fedcsi.")
+}
 _DEFAULTS = RunConfig().model_dump(mode="json")
 #: The keys of a group that decide its UEs' samples.
 _GROUP_DATA = Group.model_fields.keys() - {"bits", "encoder", "task"}
@@ -78,7 +85,15 @@ def arm_settings(record: RunRecord) -> Iterator[tuple[Trial, str, dict[str, Any]
             if trial.monitoring or not key.startswith("online.")
         }
         digest = trial.fingerprint or record.inputs.get(origin, origin)
-        yield trial, origin, settings | {"model": digest}
+        code = {OWN_CODE: record.environment.get(OWN_CODE, NO_CODE)}
+        yield trial, origin, settings | {"model": digest} | (code if _has_own(trial, own) else {})
+
+
+def _has_own(trial: Trial, settings: dict[str, Any]) -> bool:
+    """Tell whether an arm names a part that does not come with fedcsi."""
+    named = {trial.method, settings.get("federation.aggregator")} - {None}
+    named |= {value for key, value in settings.items() if key.endswith(".encoder")}
+    return not named <= _BUILT_IN
 
 
 def _sections(config: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,9 @@ import pytest
 
 from fedcsi import api
 from fedcsi.csi.metrics import squared_error
+from fedcsi.federation.method import Outcome
+from fedcsi.federation.methods.neural import DirectTransfer
+from fedcsi.federation.server import sample_ues
 from fedcsi.records import Scores, Traffic, load_record
 
 RUN = {
@@ -57,6 +60,32 @@ def test_on_shards_the_pooled_model_goes_down_once(controls, network_model):
         assert ue.traffic.downlink_bytes == pytest.approx(
             sum(a.nbytes for a in whole.values()), 0.03
         )
+
+
+def test_every_sampled_ue_gets_a_pooled_encoder(tmp_path, network_model):
+    arm = {"method": "encoder-only", "control": "pooled"}
+    settings = {"methods": [arm], "ues": 4, "federation.participation": 0.5, "local.epochs": 1}
+    api.run(RUN, settings | {"federation.vote": False}, out=tmp_path)
+    rounds = [set(sample_ues(4, 0.5, 0, number)) for number in range(1, 5)]
+    model, name = api.load_model(tmp_path), "encoder.sh_dense.weight"
+    changed = {
+        k for k in range(4) if (model.private(k)[name] != network_model.private(0)[name]).any()
+    }
+    assert changed == set.union(*rounds) != rounds[-1]
+
+
+@pytest.mark.parametrize("bad", [3, 4])
+def test_a_pooled_round_that_diverges_costs_that_round_alone(tmp_path, monkeypatch, bad):
+    def serve(self, round, plain=DirectTransfer.serve):
+        outcome = plain(self, round)
+        factor = np.float32(np.nan if round.number == bad else 1)
+        return Outcome({name: a * factor for name, a in outcome.shared.items()}, outcome.memory)
+
+    monkeypatch.setattr(DirectTransfer, "serve", serve)
+    api.run(RUN, {"methods": ["frozen", {"method": "dt", "control": "pooled"}]}, out=tmp_path)
+    frozen, pooled = load_record(tmp_path).trials
+    assert nmse_db(pooled) < nmse_db(frozen) - 0.5
+    assert pooled.rounds[3].promoted == (bad != 3)
 
 
 def test_a_ue_that_adapted_alone_is_decoded_with_its_own_decoder(controls, indoor_file, tmp_path):

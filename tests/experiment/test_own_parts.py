@@ -1,6 +1,7 @@
 """A user's own method or encoder: its settings, its loss, and what an edit does to old results."""
 
 import linecache
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pytest
 from torch import nn
 
 from fedcsi import api
+from fedcsi.experiment.sweep.grid import read_grid
 from fedcsi.federation import METHODS
 from fedcsi.federation.methods.neural import DirectTransfer
 from fedcsi.models import ENCODERS
@@ -71,6 +73,25 @@ def test_the_folder_of_a_method_that_was_edited_since_is_refused():
     with pytest.raises(api.InputError, match="already holds another result"):
         api.run(RUN, out="first")
     assert [shift_of("first"), shift_of(api.run(RUN).folder)] == [1, 2]
+
+
+def test_a_module_that_is_edited_and_run_again_is_another_arm(tmp_path):
+    folders = []
+    for seed, step in enumerate((1, 40)):
+        (tmp_path / "shift.py").write_text(SHIFT.format(step=step))
+        runpy.run_path(str(tmp_path / "shift.py"))
+        folders.append(api.run(RUN, {"methods": ["frozen", "shift"], "seeds": seed}).folder)
+    arms = api.report(*folders).summary.arms
+    assert sorted((arm.method, len(arm.nmse_db_by_seed)) for arm in arms) == [
+        ("frozen", 2),
+        ("shift", 1),
+        ("shift", 1),
+    ]
+
+
+def test_a_list_or_commas_make_a_custom_key_an_axis():
+    for values in [0.25, 0.5], "0.25,0.5":
+        assert read_grid("demo", {"custom.share": values}).axes == {"custom.share": [0.25, 0.5]}
 
 
 def test_an_arm_sets_custom_keys_and_the_record_keeps_them(tmp_path):

@@ -1,6 +1,6 @@
 """The CsiNet files, against the formulas that their authors publish."""
 
-from contextlib import suppress
+import re
 
 import numpy as np
 import pytest
@@ -16,8 +16,7 @@ from fedcsi.experiment import lineup
 from fedcsi.experiment.configs import load_config, shipped_configs
 from fedcsi.experiment.fleet import sources
 from fedcsi.experiment.plan import make_plan
-from fedcsi.experiment.workspace import workspace
-from fedcsi.records import load_record
+from fedcsi.records import OWN_CODE, load_record
 from fedcsi.validation import validate
 
 
@@ -157,14 +156,15 @@ def test_a_change_to_a_file_that_is_read_unasked_is_noticed(folder, tmp_path):
     training = {"trainer": "klt", "data": str(train), "samples": 11}
     savemat(folder / "DATA_HtestFin_all.mat", {"HF_all": np.resize(HF_ALL, (8, 4000))})
 
-    # Work that 0.2.0 began, and work that it finished, have no digest of those files.
-    older = make_plan(RunConfig(**config)).older
-    assert len(older.inputs) == 3
-    with suppress(KeyboardInterrupt), workspace(out, older.digest) as work:
-        (work / "begun").touch()
-        raise KeyboardInterrupt
-    api.run(config, out=out)
-    load_record(out).model_copy(update={"inputs": older.inputs}).save(tmp_path / "finished")
+    record = load_record(api.run(config, out=out).folder)
+    # A record of 0.2.0 has no digest of those files.
+    record.inputs = {n: d for n, d in record.inputs.items() if not re.search("Hval|_all", n)}
+    assert len(record.inputs) == 3
+    record.save(tmp_path / "lacking")
+    with pytest.raises(api.InputError, match="another result"):
+        api.run(config, out=tmp_path / "lacking")
+    del record.environment[OWN_CODE]
+    record.save(tmp_path / "finished")
     assert api.run(config, out=tmp_path / "finished").report
 
     api.train(training, out=tmp_path / "model")

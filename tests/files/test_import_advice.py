@@ -76,9 +76,11 @@ def test_a_command_replaces_its_own_output_and_no_other_data(line, tmp_path, mon
     with h5py.File("theirs.h5", "w") as file:
         file["h"] = paths(0, 2)
     api.generate_file("cdl", 2, "other.h5")
-    for name in ["H.mat", "H.npy", "theirs.h5"] + ["other.h5"] * line.startswith(("enc", "pairs")):
+    np.savetxt("H.txt", paths(0, 1)[..., 0])
+    theirs = ["H.mat", "H.npy", "H.txt", "theirs.h5"]
+    for name in theirs + ["other.h5"] * line.startswith(("enc", "pairs")):
         before = (tmp_path / name).read_bytes()
         assert main([*line.split(), "--out", name]) == 2
         assert f"{name} holds other data" in capsys.readouterr().err
         assert (tmp_path / name).read_bytes() == before
-    assert [main([*line.split(), "--out", "new"]) for _ in range(2)] == [0, 0]
+    assert [main([*line.split(), "--out", "new.dat"]) for _ in range(2)] == [0, 0]

@@ -19,6 +19,7 @@ from fedcsi.experiment.plan import Plan, make_plan
 from fedcsi.experiment.sweep.grid import Run, at
 from fedcsi.experiment.sweep.record import describe
 from fedcsi.experiment.sweep.task import Order, input_digests
+from fedcsi.experiment.train import folder_name
 
 DIGEST_LENGTH = 12
 
@@ -77,7 +78,7 @@ def _needs(plan: Plan) -> list[str]:
     models += [str(job.config.online.fallback) for job in plan.jobs if job.fallback]
     own = set(models) - {*shipped_names(), *trainings}
     own.update(data_files(config), named_files(trainings), registry.plugins())
-    for name in trainings if config.trained_folder else []:
-        pattern = f"*-{plan.inputs[name][:8]}/{MANIFEST}"
-        own.update(str(p.parent) for p in Path(config.trained_folder or "").glob(pattern))
+    for name, values in trainings.items() if config.trained_folder else []:
+        folder = Path(config.trained_folder or "", folder_name(name, values))
+        own.update([str(folder)] * (folder / MANIFEST).is_file())
     return sorted(own.union(companions(own)))

@@ -180,7 +180,7 @@ def _several(config: Config, fixed: dict[str, Any], key: str, value: Any) -> lis
         return values if len(values) > 1 else None
     if not isinstance(value, list):
         return None
-    if _LINK in key or key == SHARD:
+    if _LINK in key or key == SHARD or key.startswith("custom."):
         return value
     try:
         RunConfig.model_validate(_values(config, fixed | {key: value}))

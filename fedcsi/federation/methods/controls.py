@@ -1,6 +1,6 @@
 """The same method without a federation: on each UE alone, or at the gNB on uploaded samples."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container
 from dataclasses import replace
 from functools import cached_property
 
@@ -27,7 +27,8 @@ from fedcsi.federation.method import (
 from fedcsi.federation.server import sample_ues
 
 _OWN_MEMORY = TRAINING_STATE + "memory/"
-_KEPT = "kept/"
+#: In a pooled gNB's memory: the method's own, and the model that has not been sent yet.
+_INNER, _KEPT = "inner/", "kept/"
 
 
 class InnerRound:
@@ -80,6 +81,12 @@ class _Control(Method):
     def catch_up(self, ue: int, shared: Arrays, private: Arrays) -> Arrays | None:
         return self.inner.catch_up(ue, shared, private)
 
+    @cached_property
+    def _last_rounds(self) -> dict[int, int]:
+        """For each UE, the last round that samples it."""
+        fleet = len(self.job.bits), self.config.federation.participation, self.seed
+        return {ue: r for r in range(1, self.rounds + 1) for ue in sample_ues(*fleet, r)}
+
 
 class LocalOnly(_Control):
     """`local`: each UE adapts a decoder of its own.
@@ -113,45 +120,57 @@ class LocalOnly(_Control):
             due = ue.round == self._last_rounds[ue.index]
         return {name: a for name, a in own.items() if due and not name.startswith(DISCRIMINATOR)}
 
-    @cached_property
-    def _last_rounds(self) -> dict[int, int]:
-        """For each UE, the last round that samples it."""
-        fleet = len(self.job.bits), self.config.federation.participation, self.seed
-        return {ue: r for r in range(1, self.rounds + 1) for ue in sample_ues(*fleet, r)}
-
 
 class Pooled(_Control):
     """`pooled`: UEs upload each sample once, at 8 bits a value, and the gNB trains.
 
     It plays one UE for each group, with all the group's samples, and sends the encoders down.
-    On shards only the last model is used, so the gNB keeps the earlier ones to itself.
+    On shards only the last model is used, so the gNB keeps the earlier ones to itself, and a UE
+    gets its encoder in the last round that it takes part in.
     """
 
     def serve(self, round: Round) -> Outcome:
         memory = round.memory | self._upload(round)
-        shared, stand_ins = round.shared | arrays.under(_KEPT, memory), []
+        start = round.shared | arrays.under(_KEPT, memory)
+        trained = self._train(round, start, memory)
+        shared, memory = trained.shared or start, trained.memory
+        if self.config.duration:
+            if trained.shared:
+                self._install(round, memory, range(len(self.job.bits)))
+            return trained
+        leaving = {ue for ue, last in self._last_rounds.items() if last == round.number}
+        told, news = self._install(round, memory, leaving), arrays.changed(shared, round.shared)
+        if round.number == self.rounds:
+            return Outcome(shared if trained.shared or news or told else None, memory)
+        memory = _without(_KEPT, memory) | arrays.nest(_KEPT, news)
+        return Outcome(round.shared if trained.shared or told else None, memory)
+
+    def _train(self, round: Round, shared: Arrays, memory: Arrays) -> Outcome:
+        """Run the method's round at the gNB. One that ends in a useless model leaves no trace."""
+        stand_ins = []
         for group, ues in zip(self.config.fleet, self.config.members, strict=True):
             parts = [memory[key] for ue in ues if (key := f"{LASTING}{ue}/samples") in memory]
             if sum(map(len, parts)) and group.in_cell(round.number):
                 ue = self._stand_in(round, ues[0], np.concatenate(parts), memory)
                 stand_ins.append(replace(ue, shared=shared))
-        inner = InnerRound(self.inner, stand_ins, arrays.under("inner/", memory), round.shape)
+        inner = InnerRound(self.inner, stand_ins, arrays.under(_INNER, memory), round.shape)
         outcome = self.inner.serve(inner)
-        memory = {name: a for name, a in memory.items() if not name.startswith(("inner/", _KEPT))}
-        memory |= arrays.nest("inner/", outcome.memory)
+        if outcome.shared and not self.job.decodes(self, outcome.shared):
+            return Outcome(None, memory)
+        memory = _without(_INNER, memory) | arrays.nest(_INNER, outcome.memory)
         for ue in stand_ins:
             memory |= arrays.nest(f"private/{ue.index}/", ue.private)
-        shared = outcome.shared or shared
-        news = arrays.changed(shared, round.shared)
-        if not self.config.duration and round.number < self.rounds:
-            return Outcome(round.shared, memory | arrays.nest(_KEPT, news))
-        if outcome.shared is None and not news:
-            return Outcome(None, memory)
-        for ue in stand_ins:
-            if encoder := encoder_of(ue.private):
-                members = next(ues for ues in self.config.members if ue.index in ues)
-                round.tell("install", encoder, members)
-        return Outcome(shared, memory)
+        return Outcome(outcome.shared, memory)
+
+    def _install(self, round: Round, memory: Arrays, ues: Collection[int]) -> bool:
+        """Send each of `ues` its group's encoder, and return whether there was any to send."""
+        told = False
+        for members in self.config.members:
+            encoder = encoder_of(arrays.under(f"private/{members[0]}/", memory))
+            if encoder and (due := {ue for ue in members if ue in ues}):
+                round.tell("install", encoder, due)
+                told = True
+        return told
 
     def answer(self, step: str, request: Arrays, ue: Ue) -> Arrays:
         if step == "install":
@@ -229,3 +248,7 @@ class PooledReports(Pooled):
 
     def unpack(self, rows: np.ndarray) -> Csi:
         return self.atc.decode(rows, self.bits, self.job.shape)
+
+
+def _without(prefix: str, memory: Arrays) -> Arrays:
+    return {name: array for name, array in memory.items() if not name.startswith(prefix)}
