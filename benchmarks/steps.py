@@ -7,9 +7,9 @@ timed as a UE runs them, in the half of the schedule that has feature augmentati
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from functools import partial
+from timeit import timeit
 
 import numpy as np
 import torch
@@ -22,17 +22,12 @@ from fedcsi.federation.job import build_method
 from fedcsi.federation.method import Ue
 from fedcsi.models.complexity import count_flops
 
-STEPS = 20
+STEPS, REPEATS = 20, 7
 
 
-def seconds(work: Callable[[], object]) -> float:
-    """Return the least of three timings, after one call to warm up."""
-    timings = []
-    for _ in range(4):
-        started = time.process_time()
-        work()
-        timings.append(time.process_time() - started)
-    return min(timings[1:])
+def seconds(*works: Callable[[], object]) -> np.ndarray:
+    """Return each work's median time. They take turns, so that a noisy machine slows all alike."""
+    return np.median([[timeit(work, number=1) for work in works] for _ in range(REPEATS)], axis=0)
 
 
 def train(method: str, data: CsiSet, batch: int) -> None:
@@ -46,20 +41,19 @@ def train(method: str, data: CsiSet, batch: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--batches", type=int, nargs="+", default=[25, 50, 250])
-    batches, square = parser.parse_args().batches, torch.randn(1024, 1024)
+    batches, square = parser.parse_args().batches, torch.randn(2048, 2048)
     size = api.load_model("hybridcvlnet-16").codec().complexity()
     with cores.single_threaded():
-        peak = 2 * 1024**3 / seconds(lambda: square @ square) / 1e9
-        print(f"float32 products: {peak:.0f} GFLOP/s")
         print(f"forward pass: {(size.ue_flops + size.gnb_flops) / 1e6:.1f} MFLOP")
-        print("| Batch | DT step, ms | GFLOP/s | Share of the machine's | da-h step, in DT steps |")
+        print("| Batch | DT step, ms | GFLOP/s | The core's | Share | da-h step, in DT steps |")
         for batch in batches:
             data = CsiSet(unit_energy(api.generate("cost2100-indoor", STEPS * batch, seed=7).h))
-            dt, hybrid = (seconds(partial(train, name, data, batch)) for name in ("dt", "da-h"))
-            rate = count_flops(partial(train, "dt", data, batch)) / dt / 1e9
+            direct, hybrid = (partial(train, name, data, batch) for name in ("dt", "da-h"))
+            dt, da, products = seconds(direct, hybrid, lambda: square @ square)
+            rate, peak = count_flops(direct) / dt / 1e9, 2 * len(square) ** 3 / products / 1e9
             print(
-                f"| {batch} | {1e3 * dt / STEPS:.1f} | {rate:.0f} | {rate / peak:.0%} "
-                f"| {hybrid / dt:.2f} |"
+                f"| {batch} | {1e3 * dt / STEPS:.1f} | {rate:.0f} | {peak:.0f} | {rate / peak:.0%} "
+                f"| {da / dt:.2f} |"
             )
 
 
