@@ -13,7 +13,7 @@ test: .venv/dev-installed
 test-slow: .venv/dev-installed
 	$(BIN)/pytest -m slow
 
-# About an hour on two quiet cores. With DATA, a folder of benchmark sets, accuracy is measured too.
+# About 25 minutes on two quiet cores. With DATA, a folder of benchmark sets, accuracy is measured too.
 bench: install
 	set -e; for name in commands generators files steps rounds recipe scale sweep flower engines; do \
 		$(BIN)/python benchmarks/$$name.py; done

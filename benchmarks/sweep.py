@@ -1,6 +1,6 @@
 """How a sweep's wall time depends on its cores and on its number of cells.
 
-    python benchmarks/sweep.py [--cells 8] [--samples 240] [--rounds 12] [--few 5]
+    python benchmarks/sweep.py [--cells 8 16] [--samples 240] [--rounds 12] [--few 5]
 
 Each time is that of the whole command, with its checks, Ray's start and the report. The first table
 has equal cells of DT on one core and on two, the second tiny cells of `topk`, in which the sweep's
@@ -43,7 +43,7 @@ def seconds(count: int, cells: int, settings: list[str]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cells", type=int, default=8, help="equal cells of DT")
+    parser.add_argument("--cells", type=int, nargs="+", default=[8, 16], help="equal cells of DT")
     parser.add_argument("--samples", type=int, default=240, help="in each of those cells")
     parser.add_argument("--rounds", type=int, default=12, help="in each of those cells")
     parser.add_argument("--few", type=int, default=5, help="tiny cells, then ten times as many")
@@ -52,11 +52,10 @@ def main() -> None:
         sys.exit("this benchmark needs two cores")
 
     training = ["methods=dt", f"samples={options.samples}", f"federation.rounds={options.rounds}"]
-    one, two = (seconds(count, options.cells, training) for count in (1, 2))
     print("| Cells | One core, s | Two cores, s | Speed-up | Target |\n" + "|---" * 5 + "|")
-    print(
-        f"| {options.cells} | {one:.1f} | {two:.1f} | {one / two:.2f} | 1.7 or more |", flush=True
-    )
+    for cells in options.cells:
+        one, two = (seconds(count, cells, training) for count in (1, 2))
+        print(f"| {cells} | {one:.1f} | {two:.1f} | {one / two:.2f} | 1.7 or more |", flush=True)
 
     tiny = ["methods=[{model: topk}]", "samples=20"]
     few, many = (seconds(2, cells, tiny) for cells in (options.few, 10 * options.few))
