@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from fedcsi.config import FEDERATED
 from fedcsi.report.figures import nmse_db
 from fedcsi.report.margins import margin, ranked
 from fedcsi.report.metric import SGCS, to_sgcs
@@ -42,7 +43,7 @@ def verdicts(dataset: int, arms: Sequence[Arm]) -> list[Verdict]:
             alike = [arm for arm in adapting if arm.control == control]
             direct = [arm for arm in alike if arm.method in DIRECT_TRANSFER]
             domain = [arm for arm in alike if arm.method in DOMAIN_ADAPTATION]
-            where = model + f", {control}" * (control != "federated")
+            where = model + f", {control}" * (control != FEDERATED)
             contest("dt-da", model, f"DT against the best DA on {where}: ", direct[:1] + domain[:1])
     return found
 
