@@ -56,6 +56,11 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
     return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}
 
 
+def without(prefix: str, arrays: Arrays) -> Arrays:
+    """Return the arrays whose names do not start with `prefix`."""
+    return {n: array for n, array in arrays.items() if not n.startswith(prefix)}
+
+
 def changed(arrays: Arrays, base: Arrays) -> Arrays:
     """Return the arrays that `base` lacks or holds with other values."""
     return {n: a for n, a in arrays.items() if n not in base or not np.array_equal(a, base[n])}

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedcsi import registry
 from fedcsi.adapt.recipes import RECIPES
-from fedcsi.adapt.trainers import TRAINERS, UNTRAINED
+from fedcsi.adapt.trainers import TRAINERS, UNTRAINED, trainer_values
 from fedcsi.codecs.folders import locate
 from fedcsi.config import FEDERATED, RunConfig, Source
 from fedcsi.data import RULES, SCENARIOS
@@ -56,7 +56,7 @@ def check_training(values: dict[str, Any]) -> None:
         raise InputError(f"a training config needs the key 'trainer': {', '.join(TRAINERS)}")
     registry.check(TRAINERS, "trainer", str(values["trainer"]))
     if schema := RECIPES.get(str(values["trainer"])):
-        validate(schema, {key: value for key, value in values.items() if key != "trainer"})
+        validate(schema, trainer_values(values))
         _check_names(values)
 
 

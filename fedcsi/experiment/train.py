@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcsi import files, progress, registry
-from fedcsi.adapt.trainers import TRAINERS, UNTRAINED
+from fedcsi.adapt.trainers import TRAINERS, UNTRAINED, trainer_values
 from fedcsi.codecs.folders import MANIFEST
 from fedcsi.codecs.model import Model, load_model
 from fedcsi.config import RunConfig
@@ -31,7 +31,7 @@ def train_model(values: dict[str, Any], out: Path) -> Model:
 
     trainer = registry.load(TRAINERS, "trainer", str(values["trainer"]))
     with workspace(out, identity(values, named + further)) as work:
-        model = trainer(_settings(values), work / "training")
+        model = trainer(trainer_values(values), work / "training")
         made = {"config_digest": digest, "files": named, "further_digests": further}
         replace(model, provenance=model.provenance | made).save(out)
     return load_model(out)
@@ -40,7 +40,8 @@ def train_model(values: dict[str, Any], out: Path) -> Model:
 def untrained(name: str, values: dict[str, Any]) -> Model:
     """Check a run's recipe, and return a model that has the layout of its result."""
     with within(f"train.{name}"):
-        return registry.load(UNTRAINED, "trainer", str(values["trainer"]))(_settings(values))
+        build = registry.load(UNTRAINED, "trainer", str(values["trainer"]))
+        return build(trainer_values(values))
 
 
 def train_all(config: RunConfig, out: Path) -> dict[str, Path]:
@@ -66,7 +67,3 @@ def folder_name(name: str, values: dict[str, Any]) -> str:
 
 def _digests(values: dict[str, Any]) -> list[str]:
     return sorted(map(files.digest, named_files(values)))
-
-
-def _settings(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key != "trainer"}

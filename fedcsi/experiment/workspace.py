@@ -66,12 +66,12 @@ def workspace(out: Path, digest: str) -> Iterator[Path]:
     lock = take_lock(work / _LOCK, out)
     done = False
     try:
-        if (work / _IDENTITY).exists() and (work / _IDENTITY).read_text() != digest:
-            raise InputError(
-                f"{out} holds unfinished work with other settings, data or code; resume it with "
-                "the same ones, name another folder, or remove that one"
-            )
         if (work / _IDENTITY).exists():
+            if (work / _IDENTITY).read_text() != digest:
+                raise InputError(
+                    f"{out} holds unfinished work with other settings, data or code; resume it "
+                    "with the same ones, name another folder, or remove that one"
+                )
             progress.say(f"resuming the unfinished work in {out}")
         files.write(work / _IDENTITY, digest)
         yield work

@@ -13,7 +13,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fedcsi.arrays import Arrays
+from fedcsi.arrays import Arrays, without
 from fedcsi.codecs.model import Model
 from fedcsi.config import Group, RunConfig
 from fedcsi.data.dataset import CsiSet
@@ -27,7 +27,7 @@ TRAINING_STATE = "state/"
 
 def encoder_of(private: Arrays) -> Arrays:
     """Return a UE's private arrays without their training state."""
-    return {name: a for name, a in private.items() if not name.startswith(TRAINING_STATE)}
+    return without(TRAINING_STATE, private)
 
 
 @dataclass

@@ -149,4 +149,4 @@ def _lasting(memory: Arrays) -> Arrays:
 
 
 def _passing(memory: Arrays) -> Arrays:
-    return {name: array for name, array in memory.items() if not name.startswith(LASTING)}
+    return arrays.without(LASTING, memory)

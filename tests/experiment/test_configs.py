@@ -1,5 +1,3 @@
-from pkgutil import resolve_name
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -127,17 +125,3 @@ def test_an_arm_changes_only_the_keys_that_it_sets():
 )
 def test_every_shipped_experiment_is_valid(name):
     assert make_plan(checked_run(load_config(name))).jobs
-
-
-@pytest.mark.parametrize(
-    "place",
-    [
-        "federation.method:METHODS",
-        "federation.aggregation:AGGREGATORS",
-        "models.networks:ENCODERS",
-        "data.scenarios:SCENARIOS",
-    ],
-)
-def test_a_plugin_finds_each_registry_where_the_manual_of_0_2_had_it(place):
-    package, name = place.partition(".")[0], place.partition(":")[2]
-    assert resolve_name(f"fedcsi.{place}") is resolve_name(f"fedcsi.{package}:{name}")

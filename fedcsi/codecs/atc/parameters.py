@@ -15,7 +15,7 @@ coded without them, as before adaptation.
 
 import numpy as np
 
-from fedcsi.arrays import Arrays, nest, under
+from fedcsi.arrays import Arrays, nest, under, without
 from fedcsi.codecs.atc import symbols
 from fedcsi.codecs.atc.integer import LAYERS, pack
 from fedcsi.codecs.codec import Shape
@@ -65,7 +65,7 @@ def native_shape(arrays: Arrays) -> Shape:
 def for_shape(arrays: Arrays, shape: Shape) -> Arrays:
     """Return the model as it applies to `shape`: without all that was fitted to another."""
     site = under(SITE, arrays)
-    arrays = {name: array for name, array in arrays.items() if not name.startswith(SITE)}
+    arrays = without(SITE, arrays)
     if site and native_shape(site) == shape:
         return arrays | site
     if native_shape(arrays) == shape:
@@ -78,7 +78,7 @@ def for_shape(arrays: Arrays, shape: Shape) -> Arrays:
 
 def with_site(arrays: Arrays, adapted: Arrays) -> Arrays:
     """Return the model that is `adapted` at that one's array size, and `arrays` at any other."""
-    return arrays | nest(SITE, {n: a for n, a in adapted.items() if not n.startswith("filter.")})
+    return arrays | nest(SITE, without("filter.", adapted))
 
 
 def check_arrays(arrays: Arrays) -> None:

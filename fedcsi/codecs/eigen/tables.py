@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedcsi import arrays
-from fedcsi.arrays import Arrays
+from fedcsi.arrays import Arrays, without
 from fedcsi.codecs.eigen import resize
 from fedcsi.codecs.eigen.kernels import DEPTH, PARTS, Tree
 from fedcsi.codecs.eigen.prefix import PrefixCode
@@ -65,7 +65,7 @@ def mixed(beams: np.ndarray) -> np.ndarray:
 
 def without_site(shared: Arrays) -> Arrays:
     """Return the pretrained arrays alone."""
-    return {name: array for name, array in shared.items() if not name.startswith(SITE)}
+    return without(SITE, shared)
 
 
 class Tables:

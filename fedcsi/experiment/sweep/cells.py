@@ -80,5 +80,6 @@ def _needs(plan: Plan) -> list[str]:
     own.update(data_files(config), named_files(trainings), registry.plugins())
     for name, values in trainings.items() if config.trained_folder else []:
         folder = Path(config.trained_folder or "", folder_name(name, values))
-        own.update([str(folder)] * (folder / MANIFEST).is_file())
+        if (folder / MANIFEST).is_file():
+            own.add(str(folder))
     return sorted(own.union(companions(own)))

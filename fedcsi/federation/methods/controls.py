@@ -118,7 +118,7 @@ class LocalOnly(_Control):
             due = outcome.shared is not None
         else:
             due = ue.round == self._last_rounds[ue.index]
-        return {name: a for name, a in own.items() if due and not name.startswith(DISCRIMINATOR)}
+        return arrays.without(DISCRIMINATOR, own) if due else {}
 
 
 class Pooled(_Control):
@@ -142,7 +142,7 @@ class Pooled(_Control):
         told, news = self._install(round, memory, leaving), arrays.changed(shared, round.shared)
         if round.number == self.rounds:
             return Outcome(shared if trained.shared or news or told else None, memory)
-        memory = _without(_KEPT, memory) | arrays.nest(_KEPT, news)
+        memory = arrays.without(_KEPT, memory) | arrays.nest(_KEPT, news)
         return Outcome(round.shared if trained.shared or told else None, memory)
 
     def _train(self, round: Round, shared: Arrays, memory: Arrays) -> Outcome:
@@ -157,7 +157,7 @@ class Pooled(_Control):
         outcome = self.inner.serve(inner)
         if outcome.shared and not self.job.decodes(self, outcome.shared):
             return Outcome(None, memory)
-        memory = _without(_INNER, memory) | arrays.nest(_INNER, outcome.memory)
+        memory = arrays.without(_INNER, memory) | arrays.nest(_INNER, outcome.memory)
         for ue in stand_ins:
             memory |= arrays.nest(f"private/{ue.index}/", ue.private)
         return Outcome(outcome.shared, memory)
@@ -248,7 +248,3 @@ class PooledReports(Pooled):
 
     def unpack(self, rows: np.ndarray) -> Csi:
         return self.atc.decode(rows, self.bits, self.job.shape)
-
-
-def _without(prefix: str, memory: Arrays) -> Arrays:
-    return {name: array for name, array in memory.items() if not name.startswith(prefix)}
